@@ -1,0 +1,101 @@
+"""Fuzzy c-means in plain PyTorch: the twins of the ``fcm_*`` ops.
+
+N samples, K clusters, D features; ``...`` is any batch of independent problems. Unlike the
+kernels, the twins hold N x K arrays and leave argument checks to torch.
+"""
+
+import torch
+from torch import Tensor
+
+# An expanded square below this share of |x|^2 + |c|^2 has lost its digits.
+CANCELLATION = 1e-3
+
+
+def fcm_memberships(x: Tensor, centers: Tensor, m: float) -> Tensor:
+    """Twin of :func:`fuzzyext.ops.fcm_memberships`."""
+    with torch.autocast(x.device.type, enabled=False):
+        distances, _, _ = _squared_distances(_widen(x), _widen(centers))
+        memberships = _memberships(distances, m)
+    return _narrow(memberships, x)
+
+
+def fcm_centers(
+    x: Tensor, memberships: Tensor, m: float, sample_weight: Tensor | None = None
+) -> Tensor:
+    """Twin of :func:`fuzzyext.ops.fcm_centers`."""
+    with torch.autocast(x.device.type, enabled=False):
+        weights = _weights(_widen(memberships), m, sample_weight)  # [..., N, K]
+        totals = weights.sum(-2).unsqueeze(-1)  # [..., K, 1]
+        centers = weights.mT @ _widen(x) / torch.where(totals == 0, torch.inf, totals)
+    return _narrow(centers, x)
+
+
+@torch.no_grad()
+def fcm_sums(
+    x: Tensor, centers: Tensor, m: float, sample_weight: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Twin of :func:`fuzzyext.ops.fcm_sums`. Its matrix product adds in the input's precision."""
+    with torch.autocast(x.device.type, enabled=False):
+        distances, shifted, shift = _squared_distances(_widen(x), _widen(centers))
+        weights = _weights(_memberships(distances, m), m, sample_weight)  # [..., N, K]
+        totals = weights.sum(-2).double()  # [..., K]
+        sums = (weights.mT @ shifted).double() + totals.unsqueeze(-1) * shift  # [..., K, D]
+        return sums, totals, (weights * distances).sum(-1).sum(-1, dtype=torch.float64)
+
+
+@torch.no_grad()
+def fcm_step(
+    x: Tensor, centers: Tensor, m: float, sample_weight: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Twin of :func:`fuzzyext.ops.fcm_step`."""
+    sums, totals, objective = fcm_sums(x, centers, m, sample_weight)
+    totals = totals.unsqueeze(-1)
+    moved = torch.where(totals == 0, centers, sums / totals)
+    return _narrow(moved, x), objective.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def _widen(values: Tensor) -> Tensor:
+    """Half precision is computed in float32."""
+    return values.float() if values.dtype in (torch.float16, torch.bfloat16) else values
+
+
+def _narrow(result: Tensor, x: Tensor) -> Tensor:
+    """A result has the dtype of ``x``, but under autocast at least float32."""
+    if torch.is_autocast_enabled(x.device.type):
+        return result.to(torch.promote_types(x.dtype, torch.float32))
+    return result.to(x.dtype)
+
+
+def _squared_distances(x: Tensor, centers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the distances [..., N, K], ``x - shift`` and the shift [..., 1, D]."""
+    shift = centers.detach().median(-2, keepdim=True).values
+    points, means = x - shift, centers - shift
+    norms = points.square().sum(-1, keepdim=True) + means.square().sum(-1).unsqueeze(-2)
+    distances = torch.add(norms, points @ means.mT, alpha=-2)
+
+    *problem, row, cluster = lost = torch.nonzero(distances < CANCELLATION * norms, as_tuple=True)
+    batch = distances.shape[:-2]
+    lost_points = x.expand(*batch, -1, -1)[(*problem, row)]
+    lost_centers = centers.expand(*batch, -1, -1)[(*problem, cluster)]
+    distances.index_put_(lost, (lost_points - lost_centers).square().sum(-1))
+    return distances, points, shift
+
+
+def _memberships(distances: Tensor, m: float) -> Tensor:
+    nearest = distances.detach().amin(-1, keepdim=True)
+    if m == 1:
+        affinity = (distances == nearest) + 0 * distances  # a zero gradient, and NaN stays NaN
+    elif distances.requires_grad:
+        on_center = nearest == 0  # these rows get a zero gradient in place of 0 / 0
+        ratio = nearest.masked_fill(on_center, 1) / distances.masked_fill(on_center, 1)
+        affinity = torch.where(on_center, distances == 0, ratio ** (1 / (m - 1)))
+    else:
+        affinity = (nearest / distances).masked_fill_(distances == 0, 1).pow_(1 / (m - 1))
+    return affinity / affinity.sum(-1, keepdim=True)
+
+
+def _weights(memberships: Tensor, m: float, sample_weight: Tensor | None) -> Tensor:
+    weights = memberships if m == 1 else memberships**m
+    if sample_weight is None:
+        return weights
+    return weights * sample_weight.to(weights.dtype).unsqueeze(-1)
