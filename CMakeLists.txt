@@ -1,0 +1,56 @@
+cmake_minimum_required(VERSION 3.24)
+project(fuzzyext LANGUAGES CXX)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+option(FUZZYEXT_CUDA "Build the CUDA kernels" OFF)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+function(find_python_package name result)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+            "import importlib.util as u; print(u.find_spec('${name}').submodule_search_locations[0])"
+    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} ${folder} PARENT_SCOPE)
+endfunction()
+find_python_package(torch torch_dir)
+find_python_package(pybind11 pybind11_ROOT)
+find_package(pybind11 CONFIG REQUIRED)
+
+file(GLOB bind_sources CONFIGURE_DEPENDS csrc/bind/*.cpp)
+file(GLOB cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
+file(GLOB cuda_sources CONFIGURE_DEPENDS csrc/cuda/*.cu)
+
+add_library(fuzzyext_ops SHARED csrc/runtime.cpp ${bind_sources})
+target_include_directories(fuzzyext_ops SYSTEM PRIVATE ${torch_dir}/include)
+target_compile_definitions(fuzzyext_ops PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
+target_compile_options(fuzzyext_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+target_link_libraries(fuzzyext_ops PRIVATE ${torch_dir}/lib/libtorch_cpu.so ${CMAKE_DL_LIBS})
+target_link_options(fuzzyext_ops PRIVATE LINKER:-z,defs LINKER:--exclude-libs,ALL)
+
+# Narrowest first: of the copies of a shared inline function, the linker keeps the first.
+function(add_cpu_kernels target)
+  add_library(cpu_${target} OBJECT ${cpu_sources})
+  target_compile_definitions(cpu_${target} PRIVATE FUZZYEXT_TARGET=${target})
+  target_compile_options(cpu_${target} PRIVATE -ffp-contract=fast -fno-math-errno -Wall ${ARGN})
+  target_link_libraries(fuzzyext_ops PRIVATE cpu_${target})
+endfunction()
+add_cpu_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(fuzzyext_ops PRIVATE FUZZYEXT_X86)
+  add_cpu_kernels(avx2 -mavx2 -mfma)
+  add_cpu_kernels(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)
+endif()
+
+if(FUZZYEXT_CUDA)
+  enable_language(CUDA)
+  target_sources(fuzzyext_ops PRIVATE ${cuda_sources})
+  target_compile_definitions(fuzzyext_ops PRIVATE FUZZYEXT_CUDA FUZZYEXT_TARGET=cuda)
+endif()
+
+pybind11_add_module(_C NO_EXTRAS csrc/module.cpp)
+target_link_libraries(_C PRIVATE fuzzyext_ops)
+set_target_properties(_C PROPERTIES INSTALL_RPATH "$ORIGIN")
+install(TARGETS _C fuzzyext_ops LIBRARY DESTINATION fuzzyext)

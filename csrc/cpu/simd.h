@@ -1,0 +1,218 @@
+// Vectors as wide as the instruction set being compiled for, and the maths built on them.
+//
+// Each CPU source is compiled once per instruction set, so all of this has internal linkage:
+// the linker must never swap one set's copy of a function for another's.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "../kernel.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#define FUZZYEXT_INLINE inline __attribute__((always_inline))
+#define FUZZYEXT_UNROLL _Pragma("GCC unroll 32")
+
+namespace fuzzyext {
+namespace {
+
+// A tile of kTileRows x kTileVectors accumulators, with its operands, fills the registers.
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64, kTileRows = 6, kTileVectors = 4;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32, kTileRows = 6, kTileVectors = 2;
+#else
+constexpr int kVectorBytes = 16, kTileRows = 6, kTileVectors = 2;
+#endif
+
+template <class T>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(kVectorBytes)));
+};
+
+// Arithmetic, comparisons and `mask ? a : b` work lane by lane, and scalars broadcast.
+template <class T>
+using Vec = typename VectorOf<T>::type;
+template <class T>
+constexpr int kLanes = kVectorBytes / sizeof(T);
+template <class V>
+using Lane = std::decay_t<decltype(std::declval<V>()[0])>;
+template <class T>
+using IntLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+
+template <class To, class From>
+FUZZYEXT_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <class T>
+FUZZYEXT_INLINE Vec<T> splat(T x) {
+  return x - Vec<T>{};
+}
+
+// 0, 1, 2, ... in integers as wide as T.
+template <class T>
+FUZZYEXT_INLINE Vec<IntLike<T>> lane_index() {
+  Vec<IntLike<T>> index{};
+  FUZZYEXT_UNROLL for (int i = 0; i < kLanes<T>; ++i) index[i] = i;
+  return index;
+}
+
+template <class T>
+FUZZYEXT_INLINE Vec<T> load(const T* from) {
+  typedef T Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
+  return *reinterpret_cast<const Unaligned*>(from);
+}
+
+template <class T>
+FUZZYEXT_INLINE void store(T* to, Vec<T> v) {
+  typedef T Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
+  *reinterpret_cast<Unaligned*>(to) = v;
+}
+
+// The first `count` lanes, 0 <= count <= kLanes. The others are zero and their memory is not read.
+template <class T>
+FUZZYEXT_INLINE Vec<T> load(const T* from, int count) {
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 4) return (Vec<T>)_mm512_maskz_loadu_epi32((1u << count) - 1, from);
+  if constexpr (sizeof(T) == 8) return (Vec<T>)_mm512_maskz_loadu_epi64((1u << count) - 1, from);
+#endif
+  if (count == kLanes<T>) return load(from);
+  Vec<T> v{};
+  for (int i = 0; i < count; ++i) v[i] = from[i];
+  return v;
+}
+
+template <class T>
+FUZZYEXT_INLINE void store(T* to, Vec<T> v, int count) {
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 4) return _mm512_mask_storeu_epi32(to, (1u << count) - 1, (__m512i)v);
+  if constexpr (sizeof(T) == 8) return _mm512_mask_storeu_epi64(to, (1u << count) - 1, (__m512i)v);
+#endif
+  if (count == kLanes<T>) return store(to, v);
+  for (int i = 0; i < count; ++i) to[i] = v[i];
+}
+
+// For scalars and vectors. Where either is NaN, the result is b.
+template <class V>
+FUZZYEXT_INLINE V min(V a, V b) {
+  return a < b ? a : b;
+}
+template <class V>
+FUZZYEXT_INLINE V max(V a, V b) {
+  return a > b ? a : b;
+}
+
+template <int Step, class V, size_t... I>
+FUZZYEXT_INLINE V swap_lanes(V v, std::index_sequence<I...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(v, v, (I ^ Step)...);
+#else
+  return __builtin_shuffle(v, Vec<IntLike<Lane<V>>>{(I ^ Step)...});
+#endif
+}
+
+// Folds the lanes pairwise with `op`, a function of two vectors.
+template <class V, class Op, int Step = kLanes<Lane<V>> / 2>
+FUZZYEXT_INLINE Lane<V> reduce(V v, Op op) {
+  v = op(v, swap_lanes<Step>(v, std::make_index_sequence<kLanes<Lane<V>>>{}));
+  if constexpr (Step == 1) {
+    return v[0];
+  } else {
+    return reduce<V, Op, Step / 2>(v, op);
+  }
+}
+template <class V>
+FUZZYEXT_INLINE Lane<V> reduce_sum(V v) {
+  return reduce(v, [](V a, V b) { return a + b; });
+}
+template <class V>
+FUZZYEXT_INLINE Lane<V> reduce_min(V v) {
+  return reduce(v, [](V a, V b) { return min(a, b); });
+}
+template <class V>
+FUZZYEXT_INLINE Lane<V> reduce_max(V v) {
+  return reduce(v, [](V a, V b) { return max(a, b); });
+}
+
+// 2^x to a relative 3e-7, for x up to 127. Under -125.5 it is exactly 0, never subnormal.
+FUZZYEXT_INLINE Vec<float> exp2(Vec<float> x) {
+  const Vec<float> shifted = x + 0x1.8p23f;  // its low bits hold round(x)
+  const Vec<float> f = x - (shifted - 0x1.8p23f);
+  Vec<float> p = f * 1.3276472e-3f + 9.6755413e-3f;
+  p = p * f + 5.5507133e-2f;
+  p = p * f + 2.4022120e-1f;
+  p = p * f + 6.9314697e-1f;
+  p = p * f + 1.0f;
+  const auto scale = (Vec<float>)(((Vec<uint32_t>)shifted + 127) << 23);
+  return x < -125.5f ? Vec<float>{} : p * scale;
+}
+
+// log2(x) for normal positive x, to an absolute 2e-7 beyond rounding.
+FUZZYEXT_INLINE Vec<float> log2(Vec<float> x) {
+  const Vec<int32_t> exponent = ((Vec<int32_t>)x - 0x3f3504f3) >> 23;  // mantissa in [.707, 1.414)
+  const auto mantissa = (Vec<float>)((Vec<uint32_t>)x - ((Vec<uint32_t>)exponent << 23));
+  const Vec<float> s = (mantissa - 1.0f) / (mantissa + 1.0f), s2 = s * s;
+  const Vec<float> p = ((s2 * 0.43425594f + 0.57658454f) * s2 + 0.96180076f) * s2 + 2.88539007f;
+  return s * p + __builtin_convertvector(exponent, Vec<float>);
+}
+
+FUZZYEXT_INLINE Vec<double> exp2(Vec<double> x) {
+  for (int i = 0; i < kLanes<double>; ++i) x[i] = std::exp2(x[i]);
+  return x;
+}
+
+FUZZYEXT_INLINE Vec<double> log2(Vec<double> x) {
+  for (int i = 0; i < kLanes<double>; ++i) x[i] = std::log2(x[i]);
+  return x;
+}
+
+// The register tile of a matrix product: sum[r][v] += a[r, k] * b[k, vector v] over k < depth.
+// a[r, k] is a[r * a_row + k * a_step], and row k of b starts at b + k * b_step.
+template <int Rows, int Vectors, class T>
+FUZZYEXT_INLINE void multiply_tile(Vec<T> (&sum)[Rows][Vectors], const T* a, int64_t a_row,
+                                   int64_t a_step, const T* b, int64_t b_step, int64_t depth) {
+  for (int64_t k = 0; k < depth; ++k, a += a_step, b += b_step) {
+    Vec<T> right[Vectors];
+    FUZZYEXT_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = load(b + v * kLanes<T>);
+    FUZZYEXT_UNROLL for (int r = 0; r < Rows; ++r) {
+      const Vec<T> left = splat(a[r * a_row]);
+      FUZZYEXT_UNROLL for (int v = 0; v < Vectors; ++v) sum[r][v] += left * right[v];
+    }
+  }
+}
+
+// Covers [0, count) with tiles of Size and one smaller: body(first, std::integral_constant size).
+template <int Size, class Body>
+FUZZYEXT_INLINE void for_tiles(int64_t count, const Body& body, int64_t first = 0) {
+  for (; first + Size <= count; first += Size) body(first, std::integral_constant<int, Size>{});
+  if constexpr (Size > 1) {
+    if (first < count) for_tiles<Size - 1>(count, body, first);
+  }
+}
+
+// Treats subnormal numbers as zero on this thread while it lives: they are up to 100x slower.
+class FlushSubnormals {
+#ifdef __x86_64__
+  const unsigned saved_ = __builtin_ia32_stmxcsr();
+
+ public:
+  FlushSubnormals() { __builtin_ia32_ldmxcsr(saved_ | 0x8040); }
+  ~FlushSubnormals() { __builtin_ia32_ldmxcsr(saved_); }
+#else
+ public:
+  FlushSubnormals() {}
+#endif
+};
+
+}  // namespace
+}  // namespace fuzzyext

@@ -1,0 +1,33 @@
+"""Fuzzy clustering of time series, images and vectors."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+# From a checkout, the compiled module is found in the installed copy.
+__path__ = pkgutil.extend_path(__path__, __name__)
+__version__ = "0.1.0"
+
+# Imported on first use, so that `import fuzzyext` does not wait for torch.
+_HOMES = {
+    "DAFC": "fuzzyext.images",
+    "FCACC": "fuzzyext.series",
+    "FuzzyCMeans": "fuzzyext.cluster",
+    "build_info": "fuzzyext.backend",
+    "load": "fuzzyext.modelfile",
+    "use_twins": "fuzzyext.backend",
+}
+_MODULES = ("metrics", "ops", "plot", "readers", "reference")
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_MODULES, "__version__"]

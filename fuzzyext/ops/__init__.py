@@ -1,0 +1,5 @@
+"""The compiled ops. Each has a twin of the same name in :mod:`fuzzyext.reference`."""
+
+from fuzzyext.ops.random import random_uniform
+
+__all__ = ["random_uniform"]
