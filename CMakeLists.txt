@@ -1,11 +1,14 @@
-cmake_minimum_required(VERSION 3.24)
+# One library holds the ops for both devices. The thin module fuzzyext._C links to it.
+cmake_minimum_required(VERSION 3.25.2)
 project(fuzzyext LANGUAGES CXX)
+
+set(FUZZYEXT_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (where nvcc is found), ON or OFF")
+set(FUZZYEXT_INSTRUMENT "" CACHE STRING "For tests/instrumented.py: simulator or sanitizers")
+
 set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
-option(FUZZYEXT_CUDA "Build the CUDA kernels" OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 function(find_python_package name result)
@@ -15,7 +18,9 @@ function(find_python_package name result)
     OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set(${result} ${folder} PARENT_SCOPE)
 endfunction()
-find_python_package(torch torch_dir)
+if(NOT FUZZYEXT_TORCH_DIR)
+  find_python_package(torch FUZZYEXT_TORCH_DIR)
+endif()
 find_python_package(pybind11 pybind11_ROOT)
 find_package(pybind11 CONFIG REQUIRED)
 
@@ -23,34 +28,57 @@ file(GLOB bind_sources CONFIGURE_DEPENDS csrc/bind/*.cpp)
 file(GLOB cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
 file(GLOB cuda_sources CONFIGURE_DEPENDS csrc/cuda/*.cu)
 
+# The bindings use only the stable ABI of torch 2.10, so the binary outlives an upgrade of torch.
+# find_package(Torch) is left out because it wants a whole CUDA toolkit.
 add_library(fuzzyext_ops SHARED csrc/runtime.cpp ${bind_sources})
-target_include_directories(fuzzyext_ops SYSTEM PRIVATE ${torch_dir}/include)
+target_include_directories(fuzzyext_ops SYSTEM PRIVATE ${FUZZYEXT_TORCH_DIR}/include)
 target_compile_definitions(fuzzyext_ops PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
-target_compile_options(fuzzyext_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
-target_link_libraries(fuzzyext_ops PRIVATE ${torch_dir}/lib/libtorch_cpu.so ${CMAKE_DL_LIBS})
-target_link_options(fuzzyext_ops PRIVATE LINKER:-z,defs LINKER:--exclude-libs,ALL)
-
-# Narrowest first: of the copies of a shared inline function, the linker keeps the first.
-function(add_cpu_kernels target)
-  add_library(cpu_${target} OBJECT ${cpu_sources})
-  target_compile_definitions(cpu_${target} PRIVATE FUZZYEXT_TARGET=${target})
-  target_compile_options(cpu_${target} PRIVATE -ffp-contract=fast -fno-math-errno -Wall ${ARGN})
-  target_link_libraries(fuzzyext_ops PRIVATE cpu_${target})
-endfunction()
-add_cpu_kernels(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_definitions(fuzzyext_ops PRIVATE FUZZYEXT_X86)
-  add_cpu_kernels(avx2 -mavx2 -mfma)
-  add_cpu_kernels(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)
+target_compile_options(fuzzyext_ops PRIVATE -O1)
+target_link_libraries(fuzzyext_ops PRIVATE
+  ${FUZZYEXT_TORCH_DIR}/lib/libtorch_cpu${CMAKE_SHARED_LIBRARY_SUFFIX} ${CMAKE_DL_LIBS})
+if(LINUX AND NOT FUZZYEXT_INSTRUMENT)
+  # The static CUDA runtime must stay private, or it would clash with torch's own.
+  target_link_options(fuzzyext_ops PRIVATE LINKER:-z,defs LINKER:--exclude-libs,ALL)
 endif()
 
-if(FUZZYEXT_CUDA)
-  enable_language(CUDA)
-  target_sources(fuzzyext_ops PRIVATE ${cuda_sources})
-  target_compile_definitions(fuzzyext_ops PRIVATE FUZZYEXT_CUDA FUZZYEXT_TARGET=cuda)
+if(FUZZYEXT_INSTRUMENT)
+  set(sanitize -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(fuzzyext_ops PRIVATE -fsanitize=address,undefined)
+endif()
+
+# Compiles one set of kernels into the library. `target` is a fuzzyext::Target.
+function(add_kernels target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS")
+  add_library(${target}_kernels OBJECT ${arg_SOURCES})
+  target_compile_definitions(${target}_kernels PRIVATE FUZZYEXT_TARGET=${target})
+  target_compile_options(${target}_kernels PRIVATE ${arg_OPTIONS} ${sanitize})
+  target_link_libraries(fuzzyext_ops PRIVATE ${target}_kernels)
+endfunction()
+
+if(FUZZYEXT_INSTRUMENT STREQUAL simulator)
+  include(tests/simulator/simulator.cmake)
+else()
+  # Narrowest first: of the copies of a shared inline function, the linker keeps the first.
+  set(cpu SOURCES ${cpu_sources} OPTIONS -ffp-contract=fast -fno-math-errno -Wall)
+  add_kernels(baseline ${cpu})
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    target_compile_definitions(fuzzyext_ops PRIVATE FUZZYEXT_X86)
+    add_kernels(avx2 ${cpu} -mavx2 -mfma)
+    add_kernels(avx512 ${cpu} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma
+                -mprefer-vector-width=512)
+  endif()
+  if(FUZZYEXT_CUDA AND NOT FUZZYEXT_INSTRUMENT)
+    include(buildsys/cuda.cmake)
+  endif()
 endif()
 
 pybind11_add_module(_C NO_EXTRAS csrc/module.cpp)
+target_compile_options(_C PRIVATE -O0)
+list(JOIN cuda_architectures " " cuda_architectures)
+target_compile_definitions(_C PRIVATE
+  FUZZYEXT_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
+  FUZZYEXT_CUDA_VERSION="${cuda_version}"
+  FUZZYEXT_CUDA_ARCHITECTURES="${cuda_architectures}")
 target_link_libraries(_C PRIVATE fuzzyext_ops)
-set_target_properties(_C PROPERTIES INSTALL_RPATH "$ORIGIN")
+set_target_properties(_C PROPERTIES INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
 install(TARGETS _C fuzzyext_ops LIBRARY DESTINATION fuzzyext)

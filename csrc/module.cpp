@@ -5,6 +5,9 @@
 #include "runtime.h"
 
 PYBIND11_MODULE(_C, module) {
+  module.attr("compiler") = FUZZYEXT_COMPILER;
+  module.attr("cuda_version") = FUZZYEXT_CUDA_VERSION;
+  module.attr("cuda_architectures") = FUZZYEXT_CUDA_ARCHITECTURES;
   module.def("instruction_sets", &fuzzyext::instruction_sets);
   module.def("instruction_set", &fuzzyext::instruction_set);
   module.def("set_instruction_set", &fuzzyext::set_instruction_set);

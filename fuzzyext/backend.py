@@ -4,13 +4,17 @@ import functools
 import importlib
 import importlib.util
 import os
+import platform
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
-import torch  # noqa: F401 (the extension links against its libraries)
+import torch  # before the extension, which links against its libraries
+
+from fuzzyext import __version__
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -58,3 +62,56 @@ def with_twin(twin: Callable[..., Any]) -> Callable[[Callable[P, R]], Callable[P
         return call
 
     return decorate
+
+
+def default_device() -> torch.device:
+    """What ``device="auto"`` means: the GPU if this install can use it, and else the CPU."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    if twins_in_use() or _has_kernels_for(*torch.cuda.get_device_capability()):
+        return torch.device("cuda", torch.cuda.current_device())
+    warnings.warn(
+        "fuzzyext has no CUDA kernels for this GPU, so it runs on the CPU. To use a card of "
+        "compute capability 7.5 or more, install fuzzyext again with nvcc on PATH.",
+        stacklevel=2,
+    )
+    return torch.device("cpu")
+
+
+def _has_kernels_for(major: int, minor: int) -> bool:
+    """Machine code ("-real") serves later cards of its generation; PTX serves all later cards."""
+    for architecture in extension.cuda_architectures.split():
+        number = re.match(r"\d+", architecture)
+        if number is None:  # "native" or "all"
+            return (major, minor) >= (7, 5)
+        built = divmod(int(number[0]), 10)
+        if built <= (major, minor) and (built[0] == major or not architecture.endswith("-real")):
+            return True
+    return False
+
+
+def build_info() -> dict[str, Any]:
+    """Versions, and the kernels that this install holds.
+
+    Returns
+    -------
+    dict
+        ``fuzzyext``, ``python`` and ``torch`` are versions. ``compiler`` built the kernels, and
+        ``cpu_instruction_set`` names those in use; both are None in an install without kernels.
+        ``cuda`` is the version of nvcc, or None, and ``cuda_architectures`` lists its targets.
+
+    Examples
+    --------
+    >>> import fuzzyext
+    >>> fuzzyext.build_info()["fuzzyext"] == fuzzyext.__version__
+    True
+    """
+    return {
+        "fuzzyext": __version__,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "compiler": extension.compiler if extension else None,
+        "cpu_instruction_set": extension.instruction_set() if extension else None,
+        "cuda": (extension.cuda_version or None) if extension else None,
+        "cuda_architectures": extension.cuda_architectures.split() if extension else [],
+    }

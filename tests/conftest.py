@@ -1,10 +1,16 @@
 import pytest
 import torch
 
-from fuzzyext.backend import extension
+from tests.instrumented import load_requested_build
+
+SIMULATED = load_requested_build() == "simulator"
+
+from fuzzyext.backend import default_device, extension  # noqa: E402 (after the build is chosen)
 
 INSTRUCTION_SETS = extension.instruction_sets() if extension else ["baseline"]
-CUDA = ["cuda"] if torch.cuda.is_available() else []
+CUDA = ["cuda"] if default_device().type == "cuda" else []
+# Simulated cards have the compute capability and the shared memory of a T4 and of an H100.
+TARGETS = ["sm_75", "sm_90"] if SIMULATED else [*INSTRUCTION_SETS, *CUDA]
 
 
 @pytest.fixture(params=["cpu", *CUDA])
@@ -13,10 +19,12 @@ def device(request):
     return torch.device(request.param)
 
 
-@pytest.fixture(params=[*INSTRUCTION_SETS, *CUDA])
-def target(request):
+@pytest.fixture(params=TARGETS)
+def target(request, monkeypatch):
     """The device to use, once for each set of kernels that the machine can run."""
-    if extension and request.param != "cuda":
+    if SIMULATED:
+        monkeypatch.setenv("FUZZYEXT_SIMULATED_CARD", request.param.removeprefix("sm_"))
+    elif extension and request.param != "cuda":
         extension.set_instruction_set(request.param)
     yield torch.device("cuda" if request.param == "cuda" else "cpu")
     if extension:

@@ -1,0 +1,35 @@
+// The host's version of csrc/cuda/hardware.h. It checks logic, not speed or the hardware.
+#pragma once
+
+#include <cstring>
+#include <stdexcept>
+
+#include "builtins.h"
+#include "fibres.h"
+#include "wmma.h"
+
+namespace fuzzyext::cuda {
+
+using simulator::capability;
+using simulator::max_shared_bytes;
+
+// Few, so that loops over a grid of resident blocks go round more than once on small inputs.
+inline int multiprocessors() { return 2; }
+
+inline void fill_bytes(void*, void* data, int value, size_t bytes) {
+  std::memset(data, value, bytes);
+}
+
+template <class... Parameters>
+void start_kernel(void*, void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
+                  size_t shared_bytes, Parameters... arguments) {
+  static_assert((sizeof(Parameters) + ... + 0) <= 4096, "kernel arguments take at most 4 KB");
+  simulator::run_grid(blocks, threads, shared_bytes, [&] { kernel(arguments...); });
+}
+
+template <class T>
+T* dynamic_shared() {
+  return static_cast<T*>(simulator::dynamic_shared());
+}
+
+}  // namespace fuzzyext::cuda
