@@ -63,7 +63,9 @@ __device__ __forceinline__ T shuffle_xor(T value, int lane_bits) {
   return __shfl_xor_sync(kWholeWarp, value, lane_bits);
 }
 
-__device__ __forceinline__ unsigned ballot(bool vote) { return __ballot_sync(kWholeWarp, vote); }
+__device__ __forceinline__ unsigned warp_ballot(bool vote) {
+  return __ballot_sync(kWholeWarp, vote);
+}
 
 struct Sum {
   template <class T>

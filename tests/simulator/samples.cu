@@ -18,7 +18,7 @@ __global__ void reductions(int* out) {
   const int thread = threadIdx.x;
   const double sum = block_sum(thread + 0.5);
   const int largest = block_max(thread * 5 % 64), quad = warp_sum<4>(thread);
-  const unsigned odd = ballot(thread % 2);
+  const unsigned odd = warp_ballot(thread % 2);
   const int next = shuffle(thread, (lane_index() + 1) % kWarp);
   out[thread] = sum == 2048 && largest == 63 && quad == thread / 4 * 16 + 6 && odd == 0xaaaaaaaa &&
                 next == warp_index() * kWarp + (thread + 1) % kWarp;
