@@ -176,17 +176,25 @@ FUZZYEXT_INLINE Vec<double> log2(Vec<double> x) {
   return x;
 }
 
+struct MultiplyAdd {
+  template <class V>
+  FUZZYEXT_INLINE V operator()(V sum, V a, V b) const {
+    return sum + a * b;
+  }
+};
+
 // The register tile of a matrix product: sum[r][v] += a[r, k] * b[k, vector v] over k < depth.
 // a[r, k] is a[r * a_row + k * a_step], and row k of b starts at b + k * b_step.
-template <int Rows, int Vectors, class T>
+template <int Rows, int Vectors, class T, class Op = MultiplyAdd>
 FUZZYEXT_INLINE void multiply_tile(Vec<T> (&sum)[Rows][Vectors], const T* a, int64_t a_row,
-                                   int64_t a_step, const T* b, int64_t b_step, int64_t depth) {
+                                   int64_t a_step, const T* b, int64_t b_step, int64_t depth,
+                                   Op op = {}) {
   for (int64_t k = 0; k < depth; ++k, a += a_step, b += b_step) {
     Vec<T> right[Vectors];
     FUZZYEXT_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = load(b + v * kLanes<T>);
     FUZZYEXT_UNROLL for (int r = 0; r < Rows; ++r) {
       const Vec<T> left = splat(a[r * a_row]);
-      FUZZYEXT_UNROLL for (int v = 0; v < Vectors; ++v) sum[r][v] += left * right[v];
+      FUZZYEXT_UNROLL for (int v = 0; v < Vectors; ++v) sum[r][v] = op(sum[r][v], left, right[v]);
     }
   }
 }
