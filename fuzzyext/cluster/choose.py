@@ -1,0 +1,73 @@
+"""Chooses the number of clusters, for all estimators."""
+
+import math
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fuzzyext.cluster.silhouette import fixed_sample, silhouettes
+
+MAX_CLUSTERS = 4096
+MAX_AUTO = 30
+CLEAR_SILHOUETTE = 0.7
+DETAIL_BONUS = 0.2
+
+
+def candidates(n_clusters: Any, n_samples: int) -> list[int]:
+    """Return the values of K to try for an integer, ``"auto"``, or a range or list of integers.
+
+    Values of a range that exceed ``n_samples`` are left out.
+    """
+    if isinstance(n_clusters, str) and n_clusters == "auto":
+        values: list[Any] = list(range(2, min(max(n_samples // 4, 2), MAX_AUTO) + 1))
+    elif isinstance(n_clusters, Iterable) and not isinstance(n_clusters, str):
+        values = list(n_clusters)
+    else:
+        values = [n_clusters]
+    if not values or not all(is_count(value) for value in values):
+        raise ValueError(
+            "n_clusters must be a positive integer, a range or list of them, or 'auto'; "
+            f"got {n_clusters!r}"
+        )
+    possible = sorted({int(value) for value in values if value <= n_samples})
+    if not possible:
+        raise ValueError(f"n_samples={n_samples} is fewer than n_clusters={min(values)}")
+    if possible[-1] > MAX_CLUSTERS:
+        raise ValueError(f"n_clusters={possible[-1]} is above the limit of {MAX_CLUSTERS}")
+    return possible
+
+
+def is_count(value: Any) -> bool:
+    """Whether ``value`` is an integer of at least 1."""
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+
+
+def choose_k(
+    candidates: list[int], evaluate: Callable[[int], tuple[Tensor, Tensor]]
+) -> tuple[int, dict[int, float]]:
+    """Return the best K and every score. A single candidate is not evaluated.
+
+    ``evaluate(k)`` gives points [n, D] and their memberships [n, k]. A tie goes to the smaller K.
+    """
+    if len(candidates) == 1:
+        return candidates[0], {}
+    scores = {k: partition_score(*evaluate(k)) for k in candidates}
+    return max(scores, key=lambda k: (round(scores[k], 6), -k)), scores
+
+
+def partition_score(points: Tensor, memberships: Tensor) -> float:
+    """How well separated the clusters are, with a small bonus for finer partitions.
+
+    The plain silhouette keeps rising as clusters get further apart, so it joins two clear groups
+    whenever a third is far away. Here each row counts as fully separated at 0.7, and the entropy
+    of the cluster sizes decides among partitions that are about equally well separated.
+    """
+    index = fixed_sample(len(points))
+    labels = memberships[index].argmax(1)
+    separation = silhouettes(points[index], labels).clamp_max(CLEAR_SILHOUETTE) / CLEAR_SILHOUETTE
+    shares = torch.bincount(labels.cpu()).double() / len(labels)
+    entropy = math.fsum(torch.special.entr(shares).tolist())
+    return float(separation.mean()) * (1 + DETAIL_BONUS * entropy)

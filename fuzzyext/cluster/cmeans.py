@@ -1,0 +1,339 @@
+"""FuzzyCMeans: fuzzy c-means on a table of vectors."""
+
+import copy
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import validate_data
+from torch import Generator, Tensor
+from tqdm import tqdm
+from typing_extensions import Self
+
+from fuzzyext.cluster import choose, solver, tables
+from fuzzyext.cluster.base import Chunk, FuzzyClusterer, check_weights, stack
+from fuzzyext.cluster.pending import fcm_distances, fcm_memberships
+from fuzzyext.cluster.ranks import Ranks
+from fuzzyext.cluster.resume import Checkpoint, moved
+from fuzzyext.cluster.rows import Rows
+from fuzzyext.cluster.sample import representatives, summarize
+from fuzzyext.cluster.solver import Run
+from fuzzyext.cluster.starts import best_start
+from fuzzyext.cluster.tables import Table
+
+
+class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
+    """Fuzzy c-means: K centres, and each row's membership in every cluster.
+
+    Parameters
+    ----------
+    n_clusters : int, "auto", or a range or list of int, default=8
+        K, at most 4,096. ``"auto"`` tries 2 to 30 and a range tries its own values.
+    m : float or "auto", default="auto"
+        Fuzziness, above 1. ``"auto"`` takes the softest of 2, 1.5, 1.25, ... at which the centres
+        stay apart. A number is used as it is, with a warning if centres merge.
+    init : "k-means++" or array of shape (K, D), default="k-means++"
+        Given centres make one run, and the clusters keep their order.
+    n_init : int or "auto", default="auto"
+        Restarts of k-means, run as one batch; FCM goes on from the best. ``"auto"`` is 10 up to
+        K = 12, and falls to 1 above K = 64.
+    max_iter : int, default=300
+        Most iterations at one m. A fit that stops here is still consistent: its memberships and
+        objective are those of its centres.
+    tol : float, default=1e-4
+        Stop when no centre would move by more than this share of the clusters' mean radius.
+    standardize : bool, default=False
+        Scale each column to mean 0 and variance 1, and keep that scaling in the model. Centres
+        stay in the columns' own units; distances and the objective are in standard units.
+    checkpoint : path, optional
+        Save progress here. The same fit, run again, resumes from it.
+    distributed : bool, default=False
+        Each rank of ``torch.distributed`` passes its own rows, and all get the same centres.
+    device : "auto", "cpu", "cuda" or "cuda:N", default="auto"
+    random_state : int, NumPy generator or None, default=None
+    verbose : bool, default=False
+        Show a progress bar on stderr.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (K, D)
+    labels_ : ndarray of shape (N,)
+    memberships_ : ndarray of shape (N, K)
+    score_samples_ : ndarray of shape (N,)
+        Minus each training row's distance to the nearest centre; see :meth:`score_samples`.
+    cluster_sizes_ : ndarray of shape (K,)
+        Rows per cluster, over all ranks.
+    n_clusters_ : int
+    m_ : float
+    objective_ : float
+    n_iter_ : int
+    history_ : dict
+        ``history_["objective"]`` lists the objective after each iteration at ``m_``.
+    k_scores_ : dict
+        The score of each K that was tried; higher is better. Empty for a fixed K.
+    mean_, scale_ : ndarray of shape (D,), or None without ``standardize``
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (D,)
+        Only if ``X`` had column names.
+
+    Examples
+    --------
+    >>> from fuzzyext import FuzzyCMeans
+    >>> model = FuzzyCMeans(2, init=[[0], [10]]).fit([[0.0], [1.0], [9.0], [10.0]])
+    >>> model.labels_
+    array([0, 0, 1, 1])
+    >>> model.predict_proba([[4.0]]).round(2)
+    array([[0.71, 0.29]])
+    """
+
+    mean_: np.ndarray | None
+    scale_: np.ndarray | None
+    _scaled_centers_: np.ndarray
+
+    def __init__(
+        self,
+        n_clusters: Any = 8,
+        *,
+        m: float | str = "auto",
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = solver.MAX_ITER,
+        tol: float = solver.TOL,
+        standardize: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        distributed: bool = False,
+        device: str | torch.device = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.m = m
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.standardize = standardize
+        self.checkpoint = checkpoint
+        self.distributed = distributed
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres of ``X`` [N, D]: an array, DataFrame, tensor or memory map.
+
+        ``y`` is ignored. A row with ``sample_weight`` 2 counts as two rows.
+        """
+        ranks = Ranks(self.distributed)
+        table, weight, init, fitted = ranks.together(lambda: self._check_fit(X, sample_weight))
+        options = self._check_shards(table, weight, init, ranks)
+        scaling = tables.standard_scaling(table, weight, ranks) if self.standardize else None
+        dtype = tables.working_dtype(table, ranks, self.standardize)
+        # Weights of any magnitude become at most 1, so that float32 can hold their sums.
+        unit = 1.0
+        if weight is not None:
+            unit = max(ranks.gather(float(weight.max()) if len(weight) else 0.0))
+            weight = weight / unit
+        rows = Rows(
+            table.values, weight, device=self._device(), dtype=dtype, scaling=scaling, ranks=ranks
+        ).keep()
+        if init is not None:
+            init = Rows(init, device=rows.device, dtype=dtype, scaling=scaling).take(slice(None))
+
+        run, k_scores = self._solve(rows, options, init)
+        if self.m != "auto" and solver.has_merged_centers(rows, run.centers):
+            warnings.warn(
+                f"centres merged at m={self.m}, so the clusters mean little: "
+                "use m='auto' or a value closer to 1",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+        centers = run.centers.cpu().numpy()
+        mean, scale = (part.numpy() for part in scaling) if scaling else (None, None)
+        history = [unit * objective for objective in run.history]
+        return self._finish(
+            rows,
+            ranks,
+            **fitted,
+            cluster_centers_=centers if scaling is None else centers * scale + mean,
+            _scaled_centers_=None if scaling is None else centers,
+            mean_=mean,
+            scale_=scale,
+            m_=run.m,
+            objective_=history[-1],
+            n_iter_=len(history),
+            history_={"objective": history},
+            k_scores_=k_scores,
+        )
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the Euclidean distances [N, K] from each row to the centres."""
+        rows = self._checked(X)
+        squares = (fcm_distances(x, centers) for x, centers, _ in self._with_centers(rows))
+        return stack((part.sqrt_().cpu().numpy() for part in squares), rows)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _centers(self) -> np.ndarray:
+        return self.cluster_centers_ if self.mean_ is None else self._scaled_centers_
+
+    def _prepare(self, X: Any) -> Rows:
+        if hasattr(X, "columns"):  # wrong names explain more than the NaN they may bring
+            validate_data(self, X, reset=False, skip_check_array=True)
+        table = tables.check_table(X, allow_empty=self.distributed)
+        if not hasattr(X, "columns"):
+            validate_data(self, table.values, reset=False, skip_check_array=True)
+        scaling, largest = None, table.largest
+        if self.mean_ is not None and self.scale_ is not None:
+            scaling = torch.tensor(self.mean_), torch.tensor(self.scale_)
+            largest /= self.scale_.min()
+        narrow = self._centers().dtype == np.float32 and largest <= tables.FLOAT32_RANGE[1]
+        dtype = torch.float32 if narrow else torch.float64
+        return Rows(table.values, device=self._device(), dtype=dtype, scaling=scaling)
+
+    def _locate(self, X: Rows) -> Iterator[Chunk]:
+        return ((x, None) for x, _ in X.chunks(len(self.cluster_centers_)))
+
+    def _check_settings(self) -> None:
+        if not _is(self.m, "auto") and not (isinstance(self.m, Real) and 1 < self.m < math.inf):
+            raise ValueError(f"m must be 'auto' or a finite number greater than 1; got {self.m!r}")
+        if not _is(self.n_init, "auto") and not choose.is_count(self.n_init):
+            raise ValueError(f"n_init must be 'auto' or a positive integer; got {self.n_init!r}")
+        if not choose.is_count(self.max_iter):
+            raise ValueError(f"max_iter must be a positive integer; got {self.max_iter!r}")
+        if not (isinstance(self.tol, Real) and 0 <= self.tol < math.inf):
+            raise ValueError(f"tol must be a finite number, 0 or more; got {self.tol!r}")
+        if (isinstance(self.init, str) or callable(self.init)) and not _is(self.init, "k-means++"):
+            raise ValueError(f"init must be 'k-means++' or an array of centres; got {self.init!r}")
+        if not isinstance(self.standardize, bool | np.bool_):
+            raise TypeError(f"standardize must be True or False; got {self.standardize!r}")
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise TypeError(f"checkpoint must be a path or None; got {self.checkpoint!r}")
+        self._device()
+
+    def _check_fit(self, X: Any, weight: Any) -> tuple[Table, Tensor | None, Any, dict[str, Any]]:
+        """Check this rank's input. Returns it with the given centres and the columns' names."""
+        self._check_settings()
+        table = tables.check_table(X, allow_empty=self.distributed)
+        blank = copy.copy(self)._commit()
+        validate_data(blank, X if hasattr(X, "columns") else table.values, skip_check_array=True)
+        columns = {name: value for name, value in vars(blank).items() if name.endswith("_in_")}
+        init = None if isinstance(self.init, str) else tables.check_table(self.init, "init").values
+        return table, check_weights(weight, len(table)), init, columns
+
+    def _check_shards(
+        self, table: Table, weight: Tensor | None, init: Any, ranks: Ranks
+    ) -> list[int]:
+        """Check what depends on all ranks' input, and return the values of K to try."""
+        n_features = table.values.shape[1]
+        settings = {
+            "the number of columns": n_features,
+            "whether sample_weight is given": weight is not None,
+            **self._settings(),
+        }
+        used = len(table) if weight is None else int(weight.count_nonzero())
+        shards = ranks.gather((settings, len(table), used))
+        for name in settings.keys() - {"random_state"}:
+            if any(shard[0][name] != settings[name] for shard in shards):
+                raise ValueError(f"the ranks differ in {name}: {[s[0][name] for s in shards]}")
+        options = choose.candidates(self.n_clusters, sum(shard[1] for shard in shards))
+        if not any(shard[2] for shard in shards):
+            raise ValueError("sample_weight is zero for every row")
+        if init is not None and (len(options) > 1 or init.shape != (options[0], n_features)):
+            raise ValueError(
+                f"init has shape {tuple(init.shape)}, which does not match "
+                f"n_clusters={self.n_clusters!r} and the {n_features} columns of X"
+            )
+        return options
+
+    def _settings(self) -> dict[str, Any]:
+        """The settings that decide the result, as plain values."""
+        names = ("n_clusters", "m", "init", "n_init", "max_iter", "tol", "standardize")
+        values = {name: getattr(self, name) for name in names}
+        values["random_state"] = self.random_state if _is_seed(self.random_state) else None
+        return {
+            name: (value if isinstance(value, Tensor) else np.asarray(value)).tolist()
+            for name, value in values.items()
+        }
+
+    def _solve(
+        self, rows: Rows, options: list[int], init: Tensor | None
+    ) -> tuple[Run, dict[int, float]]:
+        """Start or resume the run, and take it to its end."""
+        checkpoint = None
+        if self.checkpoint is not None:
+            checkpoint = Checkpoint(self.checkpoint, rows, self._settings())
+        if checkpoint and (saved := checkpoint.load()):
+            run, k_scores = saved
+        elif init is not None:
+            run, k_scores = solver.start_from(rows, init, self.m), {}
+        else:
+            run, k_scores = self._start(rows, options)
+
+        bar = tqdm(desc="FuzzyCMeans") if self.verbose and rows.ranks.rank == 0 else None
+
+        def watch(state: Run) -> None:
+            if checkpoint:
+                checkpoint.save(state, k_scores)
+            if bar is not None:
+                bar.set_postfix(m=state.m, refresh=False)
+                bar.update()
+
+        try:
+            if checkpoint:
+                checkpoint.save(run, k_scores)
+            return solver.converge(rows, run, self.max_iter, self.tol, watch), k_scores
+        finally:
+            if bar is not None:
+                bar.close()
+
+    def _start(self, rows: Rows, options: list[int]) -> tuple[Run, dict[int, float]]:
+        """Choose K, the starting centres and m, on a bounded sample."""
+        generator = Generator().manual_seed(rows.ranks.first(self._seed))
+        sample = summarize(rows, options[-1], generator)
+        n_init = None if isinstance(self.n_init, str) else int(self.n_init)
+        runs: dict[int, Run] = {}
+
+        def start(k: int) -> Run:
+            return solver.start_run(best_start(sample, k, n_init, generator), self.m)
+
+        def search() -> tuple[Run, dict[int, float]]:
+            if len(options) == 1:
+                run = start(options[0])
+                if sample is not rows:
+                    run = solver.rehearse(sample, run, self.max_iter, self.tol)
+                return moved(run, torch.device("cpu")), {}
+            points = representatives(sample, generator)
+
+            def evaluate(k: int) -> tuple[Tensor, Tensor]:
+                runs[k] = solver.rehearse(sample, start(k), self.max_iter, self.tol)
+                return points, fcm_memberships(points, runs[k].centers, runs[k].m)
+
+            k, scores = choose.choose_k(options, evaluate)
+            return moved(runs[k], torch.device("cpu")), scores
+
+        run, k_scores = rows.ranks.first(search)
+        return moved(run, rows.device), k_scores
+
+
+def _is(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value == word
+
+
+def _is_seed(value: Any) -> bool:
+    return isinstance(value, Integral)

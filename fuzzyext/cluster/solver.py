@@ -1,0 +1,151 @@
+"""Fuzzy c-means on any table of points, with the choice of m.
+
+FCM collapses on most real data at m = 2: its centres drift onto each other. ``m="auto"`` starts
+from k-means and halves m - 1 until no centre comes closer to its nearest neighbour than half the
+distance it had under k-means.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from fuzzyext.cluster.pending import fcm_distances
+from fuzzyext.cluster.rows import Rows, Step
+from fuzzyext.cluster.sample import summarize
+from fuzzyext.cluster.starts import best_start, lloyd
+
+MAX_ITER = 300
+TOL = 1e-4
+HARDEST_M = 1 + 2**-7
+
+
+class Partition(NamedTuple):
+    """A solved problem. ``history`` holds the objective after each iteration at the final m."""
+
+    centers: Tensor
+    m: float
+    objective: float
+    n_iter: int
+    history: list[float]
+
+
+@dataclass
+class Run:
+    """All that is needed to go on with a fit. ``anchor`` holds k-means' centres if m may fall."""
+
+    centers: Tensor
+    m: float
+    anchor: Tensor | None = None
+    history: list[float] = field(default_factory=list)
+    done: bool = False
+
+
+@torch.no_grad()
+def fuzzy_partition(
+    x: Tensor,
+    n_clusters: int,
+    *,
+    seed: int,
+    m: float | str = "auto",
+    m_max: float = 2.0,
+    init: Tensor | None = None,
+    n_init: int | None = None,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+    sample_weight: Tensor | None = None,
+) -> Partition:
+    """Cluster ``x`` [N, D]. ``init`` [K, D] replaces the restarts, and keeps its order."""
+    rows = Rows(x.detach(), sample_weight).keep()
+    if init is None:
+        generator = Generator().manual_seed(seed)
+        sample = summarize(rows, n_clusters, generator)
+        run = start_run(best_start(sample, n_clusters, n_init, generator), m, m_max)
+        if sample is not rows:
+            run = rehearse(sample, run, max_iter, tol)
+    else:
+        run = start_from(rows, init, m, m_max)
+    run = converge(rows, run, max_iter, tol)
+    return Partition(run.centers, run.m, run.history[-1], len(run.history), run.history)
+
+
+def kmeans(
+    x: Tensor,
+    n_clusters: int,
+    *,
+    seed: int,
+    n_init: int | None = None,
+    sample_weight: Tensor | None = None,
+) -> Partition:
+    """The hard limit of :func:`fuzzy_partition`, m = 1."""
+    return fuzzy_partition(
+        x, n_clusters, seed=seed, m=1.0, n_init=n_init, tol=1e-2, sample_weight=sample_weight
+    )
+
+
+def start_run(centers: Tensor, m: float | str, m_max: float = 2.0) -> Run:
+    """Begin FCM at the centres that k-means found."""
+    return Run(centers, m_max, centers) if m == "auto" else Run(centers, float(m))
+
+
+def start_from(rows: Rows, init: Tensor, m: float | str, m_max: float = 2.0) -> Run:
+    """Begin FCM at the caller's centres, by way of k-means if m is still to be chosen."""
+    centers = init.detach().to(rows.device, rows.dtype)
+    return start_run(lloyd(rows, centers.unsqueeze(0)) if m == "auto" else centers, m, m_max)
+
+
+def rehearse(sample: Rows, run: Run, max_iter: int, tol: float) -> Run:
+    """Solve a sample, which leaves few iterations for the whole table."""
+    return replace(converge(sample, run, max_iter, 10 * tol), history=[], done=False)
+
+
+def converge(
+    rows: Rows, run: Run, max_iter: int, tol: float, watch: Callable[[Run], None] | None = None
+) -> Run:
+    """Iterate to the end, lowering m where centres merge. ``watch`` sees every state."""
+    hard_gaps = None if run.anchor is None else squared_gaps(run.anchor)
+    step = None
+    while not run.done:
+        centers = (step or rows.step(run.centers, run.m)).centers
+        if hard_gaps is not None and run.m > HARDEST_M and _merged(centers, hard_gaps):
+            assert run.anchor is not None
+            run, step = Run(run.anchor, max((1 + run.m) / 2, HARDEST_M), run.anchor), None
+        else:
+            step = rows.step(centers, run.m)
+            objective = float(step.objective)
+            if not math.isfinite(objective):
+                raise ValueError("the objective is not finite: values are NaN or too large")
+            run.centers = centers
+            run.history.append(objective)
+            run.done = len(run.history) >= max_iter or _settled(centers, step, objective, tol)
+        if watch:
+            watch(run)
+    return run
+
+
+def has_merged_centers(rows: Rows, centers: Tensor) -> bool:
+    """Whether ``centers`` lie much closer together than the means of their own clusters."""
+    return _merged(centers, squared_gaps(rows.step(centers, 1.0).centers))
+
+
+def squared_gaps(centers: Tensor) -> Tensor:
+    """From each centre to its nearest neighbour; infinite for a lone centre."""
+    return fcm_distances(centers, centers).fill_diagonal_(torch.inf).amin(1)
+
+
+def _merged(centers: Tensor, hard_gaps: Tensor) -> bool:
+    return bool((4 * squared_gaps(centers) < hard_gaps).any())
+
+
+def _settled(centers: Tensor, step: Step, objective: float, tol: float) -> bool:
+    """Whether the next update moves every centre by under ``tol`` of the clusters' radius."""
+    if tol == 0:
+        return False
+    radius = math.sqrt(objective / (float(step.weights.sum()) or 1))
+    move = torch.linalg.vector_norm(step.centers - centers, dim=1)
+    rounding = 2 * torch.finfo(centers.dtype).eps
+    move.sub_(torch.linalg.vector_norm(centers, dim=1), alpha=rounding)
+    return float(move.max()) <= max(tol, rounding) * radius

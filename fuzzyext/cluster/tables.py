@@ -1,0 +1,122 @@
+"""The one converter for tables of vectors: checks them and picks the precision to work in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils.validation import check_array
+from torch import Tensor
+
+from fuzzyext.cluster.ranks import Ranks
+from fuzzyext.cluster.rows import Rows
+
+# Squares of values outside this range overflow or vanish in float32.
+FLOAT32_RANGE = (1e-10, 1e12)
+FLOAT64_RANGE = (1e-100, 1e100)
+# Further from the origin than this many standard deviations, float32 centres are too coarse.
+FLOAT32_OFFSET = 64
+PROBE_ROWS = 255
+
+
+@dataclass
+class Table:
+    """Checked values [N, D]: the caller's own array or tensor wherever that is possible."""
+
+    values: Any
+    largest: float
+    wide: bool  # whether float32 would round the values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+def check_table(X: Any, name: str = "X", allow_empty: bool = False) -> Table:
+    """Refuse what is not a finite numeric table, without copying one that is."""
+    if isinstance(X, Tensor) and X.layout == torch.strided and not X.is_complex() and X.ndim == 2:
+        values: Any = X.detach()
+        if not X.shape[1] or not (len(X) or allow_empty):
+            raise ValueError(f"{name} is empty: its shape is {tuple(X.shape)}")
+    else:
+        values = check_array(
+            X.detach().cpu() if isinstance(X, Tensor) else X,
+            ensure_all_finite=False,
+            ensure_min_samples=0 if allow_empty else 1,
+            input_name=name,
+        )
+        if values.dtype.kind not in "biuf":
+            if values.dtype.kind != "O":
+                raise ValueError(f"{name} must hold numbers; got {values.dtype}")
+            values = values.astype(np.float64)
+        if values.dtype.itemsize > 8:
+            values = values.astype(np.float64)
+        if np.ma.is_masked(X):
+            raise ValueError(f"{name} has masked values: fill them or drop their rows")
+    floating = (
+        values.is_floating_point() if isinstance(values, Tensor) else values.dtype.kind == "f"
+    )
+    wide = values.dtype.itemsize > (4 if floating else 2)
+    return Table(values, _largest(values, wide, name), wide)
+
+
+def _largest(values: Any, wide: bool, name: str) -> float:
+    largest, start = 0.0, 0
+    for x, _ in _host_rows(values, torch.float64 if wide else torch.float32).chunks():
+        low, high = map(float, x.aminmax()) if len(x) else (0.0, 0.0)
+        if not (-FLOAT64_RANGE[1] <= low and high <= FLOAT64_RANGE[1]):
+            row, column = (~(x.double().abs() <= FLOAT64_RANGE[1])).nonzero()[0].tolist()
+            value = float(x[row, column])
+            fault = "NaN" if np.isnan(value) else "infinity (an infinite value)"
+            fault = f"{value:g}, which is too large," if np.isfinite(value) else fault
+            raise ValueError(f"{name} contains {fault} in row {start + row}, column {column}")
+        largest, start = max(largest, -low, high), start + len(x)
+    return largest
+
+
+def _host_rows(values: Any, dtype: torch.dtype) -> Rows:
+    """Read ``values`` on the device where they already are."""
+    device = values.device if isinstance(values, Tensor) else torch.device("cpu")
+    return Rows(values, device=device, dtype=dtype)
+
+
+def working_dtype(table: Table, ranks: Ranks, standardize: bool) -> torch.dtype:
+    """float32 where the input has no more than that and it is safe; otherwise float64."""
+    parts = ranks.gather((table.wide and len(table) > 0, table.largest))
+    largest = max(part[1] for part in parts)
+    if 0 < largest < FLOAT64_RANGE[0]:
+        raise ValueError(f"X is too small to square: its largest value is {largest:g}")
+    if any(part[0] for part in parts):
+        return torch.float64
+    if standardize or largest == 0:
+        return torch.float32
+    probe = table.values[:: (len(table) // PROBE_ROWS) | 1]
+    mean, deviation = column_moments(probe, None, ranks)
+    near_origin = mean.abs().max() <= FLOAT32_OFFSET * deviation.max()
+    in_range = FLOAT32_RANGE[0] <= largest <= FLOAT32_RANGE[1]
+    return torch.float32 if near_origin and in_range else torch.float64
+
+
+def column_moments(values: Any, weight: Tensor | None, ranks: Ranks) -> tuple[Tensor, Tensor]:
+    """Return the columns' weighted mean and standard deviation over all ranks, in float64."""
+    rows = _host_rows(values, torch.float64)
+    rows.weight = None if weight is None else weight.to(rows.device)
+
+    def average(center: Tensor, power: int) -> Tensor:
+        total = torch.zeros(rows.n_features, dtype=torch.float64)
+        for x, w in rows.chunks():
+            terms = (x - center.to(x.device)).pow_(power)
+            total += (terms.sum(0) if w is None else w @ terms).cpu()
+        total, mass = ranks.add(total, rows.host_weights().sum())
+        return total / mass
+
+    # Measured from a real row, a constant column has exactly that mean and no deviation.
+    heads = [head for head in ranks.gather(rows.take(slice(1)).cpu().numpy()) if len(head)]
+    origin = torch.tensor(heads[0][0])
+    mean = origin + average(origin, 1)
+    return mean, average(mean, 2).sqrt()
+
+
+def standard_scaling(table: Table, weight: Tensor | None, ranks: Ranks) -> tuple[Tensor, Tensor]:
+    """Return the (mean, scale) that standardise the columns. A constant one keeps a scale of 1."""
+    mean, deviation = column_moments(table.values, weight, ranks)
+    return mean, torch.where(deviation > 1e-15 * mean.abs(), deviation, 1.0)
