@@ -2,6 +2,8 @@
 
 from fuzzyext.reference.encoder import dilated_blocks
 from fuzzyext.reference.fcm import fcm_centers, fcm_memberships, fcm_step, fcm_sums
+from fuzzyext.reference.loss import hierarchical_contrastive_loss
+from fuzzyext.reference.mixing import mix_hard_negatives
 from fuzzyext.reference.random import random_uniform
 
 __all__ = [
@@ -10,5 +12,7 @@ __all__ = [
     "fcm_memberships",
     "fcm_step",
     "fcm_sums",
+    "hierarchical_contrastive_loss",
+    "mix_hard_negatives",
     "random_uniform",
 ]
