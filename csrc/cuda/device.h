@@ -38,6 +38,15 @@ void fill_zero(const Context& context, T* data, int64_t count) {
   if (count > 0) fill_bytes(context.stream(), data, 0, count * sizeof(T));
 }
 
+// A view may start anywhere in its storage. Returns `data`, or a copy that 16-byte loads can read.
+template <class T>
+const T* aligned(Context& context, const T* data, int64_t count) {
+  if (reinterpret_cast<uintptr_t>(data) % 16 == 0 || count == 0) return data;
+  T* copy = context.scratch<T>(count);
+  copy_bytes(context.stream(), copy, data, count * sizeof(T));
+  return copy;
+}
+
 // The number of blocks that cover `count` items.
 inline unsigned blocks_for(int64_t count, int64_t per_block) {
   const int64_t blocks = ceil_div(count, per_block);

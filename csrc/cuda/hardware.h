@@ -43,6 +43,11 @@ inline void fill_bytes(void* stream, void* data, int value, size_t bytes) {
   check(cudaMemsetAsync(data, value, bytes, static_cast<cudaStream_t>(stream)));
 }
 
+inline void copy_bytes(void* stream, void* to, const void* from, size_t bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice,
+                        static_cast<cudaStream_t>(stream)));
+}
+
 template <class... Parameters>
 void start_kernel(void* stream, void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
                   size_t shared_bytes, Parameters... arguments) {

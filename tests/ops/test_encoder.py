@@ -49,6 +49,25 @@ def test_values_and_gradients_match_twin(target, steps, lengths, blocks, first_b
     assert torch.equal(ops.dilated_blocks(*inputs, lengths, **options)[0], got[0])
 
 
+@pytest.mark.parametrize(("size", "upstream_size"), [(1e6, 1e-12), (1e-7, 1e7)])
+def test_values_outside_the_range_of_float16(target, size, upstream_size):
+    (h, weight, bias), _, upstream = sample(5, None, 1, target)
+    inputs, upstream = [h * size, weight, bias * size], upstream * upstream_size
+    got = results(ops.dilated_blocks, inputs, None, upstream)
+    expected = results(reference.dilated_blocks, [x.double() for x in inputs], None, upstream)
+    for a, b in zip(got, expected, strict=True):
+        assert (a - b).norm() <= TOLERANCE[False] * b.norm()
+
+
+def test_views_that_start_at_an_odd_offset(target):
+    inputs, _, upstream = sample(5, None, 1, target)
+    *moved, moved_upstream = (
+        torch.cat([x.new_zeros(1), x.flatten()])[1:].view(x.shape) for x in (*inputs, upstream)
+    )
+    got = results(ops.dilated_blocks, moved, None, moved_upstream)
+    assert all(map(torch.equal, got, results(ops.dilated_blocks, inputs, None, upstream)))
+
+
 def test_twin_is_the_usual_residual_block():
     (h, weight, bias), _, _ = sample(9, None, 1, "cpu")
     x = h.transpose(1, 2)

@@ -20,6 +20,10 @@ inline void fill_bytes(void*, void* data, int value, size_t bytes) {
   std::memset(data, value, bytes);
 }
 
+inline void copy_bytes(void*, void* to, const void* from, size_t bytes) {
+  std::memcpy(to, from, bytes);
+}
+
 template <class... Parameters>
 void start_kernel(void*, void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
                   size_t shared_bytes, Parameters... arguments) {
