@@ -2,7 +2,7 @@
 
 FCM collapses on most real data at m = 2: its centres drift onto each other. ``m="auto"`` starts
 from k-means and halves m - 1 until no centre comes closer to its nearest neighbour than half the
-distance it had under k-means.
+distance it had under k-means, or strays by half that distance, which would leave its group.
 """
 
 import math
@@ -16,7 +16,7 @@ from torch import Generator, Tensor
 from fuzzyext.cluster.pending import fcm_distances
 from fuzzyext.cluster.rows import Rows, Step
 from fuzzyext.cluster.sample import summarize
-from fuzzyext.cluster.starts import best_start, lloyd
+from fuzzyext.cluster.starts import best_start, kmeans_from
 
 MAX_ITER = 300
 TOL = 1e-4
@@ -94,7 +94,7 @@ def start_run(centers: Tensor, m: float | str, m_max: float = 2.0) -> Run:
 def start_from(rows: Rows, init: Tensor, m: float | str, m_max: float = 2.0) -> Run:
     """Begin FCM at the caller's centres, by way of k-means if m is still to be chosen."""
     centers = init.detach().to(rows.device, rows.dtype)
-    return start_run(lloyd(rows, centers.unsqueeze(0)) if m == "auto" else centers, m, m_max)
+    return start_run(kmeans_from(rows, centers) if m == "auto" else centers, m, m_max)
 
 
 def rehearse(sample: Rows, run: Run, max_iter: int, tol: float) -> Run:
@@ -106,13 +106,13 @@ def converge(
     rows: Rows, run: Run, max_iter: int, tol: float, watch: Callable[[Run], None] | None = None
 ) -> Run:
     """Iterate to the end, lowering m where centres merge. ``watch`` sees every state."""
-    hard_gaps = None if run.anchor is None else squared_gaps(run.anchor)
+    anchor = run.anchor
+    limits = squared_gaps(run.centers if anchor is None else anchor) / 4
     step = None
     while not run.done:
         centers = (step or rows.step(run.centers, run.m)).centers
-        if hard_gaps is not None and run.m > HARDEST_M and _merged(centers, hard_gaps):
-            assert run.anchor is not None
-            run, step = Run(run.anchor, max((1 + run.m) / 2, HARDEST_M), run.anchor), None
+        if anchor is not None and run.m > HARDEST_M and _collapsed(centers, anchor, limits):
+            run, step = Run(anchor, max((1 + run.m) / 2, HARDEST_M), anchor), None
         else:
             step = rows.step(centers, run.m)
             objective = float(step.objective)
@@ -128,7 +128,8 @@ def converge(
 
 def has_merged_centers(rows: Rows, centers: Tensor) -> bool:
     """Whether ``centers`` lie much closer together than the means of their own clusters."""
-    return _merged(centers, squared_gaps(rows.step(centers, 1.0).centers))
+    hard_gaps = squared_gaps(rows.step(centers, 1.0).centers)
+    return bool((4 * squared_gaps(centers) < hard_gaps).any())
 
 
 def squared_gaps(centers: Tensor) -> Tensor:
@@ -136,8 +137,10 @@ def squared_gaps(centers: Tensor) -> Tensor:
     return fcm_distances(centers, centers).fill_diagonal_(torch.inf).amin(1)
 
 
-def _merged(centers: Tensor, hard_gaps: Tensor) -> bool:
-    return bool((4 * squared_gaps(centers) < hard_gaps).any())
+def _collapsed(centers: Tensor, anchor: Tensor, limits: Tensor) -> bool:
+    strayed = (centers - anchor).square_().sum(1) > limits
+    # Centres that k-means left on one spot have no limit: there are too few distinct rows.
+    return bool(((strayed & (limits > 0)) | (squared_gaps(centers) < limits)).any())
 
 
 def _settled(centers: Tensor, step: Step, objective: float, tol: float) -> bool:

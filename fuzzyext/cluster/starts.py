@@ -30,6 +30,20 @@ def best_start(rows: Rows, n_clusters: int, n_init: int | None, generator: Gener
     return centers
 
 
+def kmeans_from(rows: Rows, centers: Tensor) -> Tensor:
+    """One k-means run from ``centers`` [K, D]. A centre with no rows moves to the farthest row."""
+    centers = lloyd(rows, centers.unsqueeze(0))
+    unused = (rows.step(centers, 1.0).weights == 0).nonzero()[:, 0].tolist()
+    for k in unused:
+        distances = rows.nearest(centers)[0] * (rows.host_weights() > 0)
+        reach, index = distances.topk(min(len(rows), 1))
+        offers = rows.ranks.gather((float(reach.sum()), rows.take(index).tolist()))
+        farthest, row = max(offers)
+        if farthest > 0:
+            centers[k] = centers.new_tensor(row[0])
+    return lloyd(rows, centers.unsqueeze(0)) if unused else centers
+
+
 def lloyd(rows: Rows, centers: Tensor) -> Tensor:
     """Run k-means from R sets of centres [R, K, D] in one batch, and return the best [K, D]."""
     best, lowest = centers[0], math.inf
