@@ -13,19 +13,17 @@ import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
-from torch import Generator, Tensor
+from torch import Tensor
 from tqdm import tqdm
 from typing_extensions import Self
 
 from fuzzyext.cluster import choose, solver, tables
 from fuzzyext.cluster.base import Chunk, FuzzyClusterer, check_weights, stack
-from fuzzyext.cluster.pending import fcm_distances, fcm_memberships
+from fuzzyext.cluster.pending import fcm_distances
 from fuzzyext.cluster.ranks import Ranks
-from fuzzyext.cluster.resume import Checkpoint, moved
+from fuzzyext.cluster.resume import SavedRun
 from fuzzyext.cluster.rows import Rows
-from fuzzyext.cluster.sample import representatives, summarize
 from fuzzyext.cluster.solver import Run
-from fuzzyext.cluster.starts import best_start
 from fuzzyext.cluster.tables import Table
 
 
@@ -265,7 +263,9 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
         """The settings that decide the result, as plain values."""
         names = ("n_clusters", "m", "init", "n_init", "max_iter", "tol", "standardize")
         values = {name: getattr(self, name) for name in names}
-        values["random_state"] = self.random_state if _is_seed(self.random_state) else None
+        values["random_state"] = (
+            self.random_state if isinstance(self.random_state, Integral) else None
+        )
         return {
             name: (value if isinstance(value, Tensor) else np.asarray(value)).tolist()
             for name, value in values.items()
@@ -277,13 +277,15 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
         """Start or resume the run, and take it to its end."""
         checkpoint = None
         if self.checkpoint is not None:
-            checkpoint = Checkpoint(self.checkpoint, rows, self._settings())
+            checkpoint = SavedRun(self.checkpoint, rows, self._settings())
         if checkpoint and (saved := checkpoint.load()):
             run, k_scores = saved
         elif init is not None:
             run, k_scores = solver.start_from(rows, init, self.m), {}
         else:
-            run, k_scores = self._start(rows, options)
+            n_init = None if isinstance(self.n_init, str) else int(self.n_init)
+            seed = rows.ranks.first(self._seed)
+            run, k_scores = solver.search(rows, options, seed, self.m, n_init=n_init)
 
         bar = tqdm(desc="FuzzyCMeans") if self.verbose and rows.ranks.rank == 0 else None
 
@@ -302,38 +304,6 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
             if bar is not None:
                 bar.close()
 
-    def _start(self, rows: Rows, options: list[int]) -> tuple[Run, dict[int, float]]:
-        """Choose K, the starting centres and m, on a bounded sample."""
-        generator = Generator().manual_seed(rows.ranks.first(self._seed))
-        sample = summarize(rows, options[-1], generator)
-        n_init = None if isinstance(self.n_init, str) else int(self.n_init)
-        runs: dict[int, Run] = {}
-
-        def start(k: int) -> Run:
-            return solver.start_run(best_start(sample, k, n_init, generator), self.m)
-
-        def search() -> tuple[Run, dict[int, float]]:
-            if len(options) == 1:
-                run = start(options[0])
-                if sample is not rows:
-                    run = solver.rehearse(sample, run, self.max_iter, self.tol)
-                return moved(run, torch.device("cpu")), {}
-            points = representatives(sample, generator)
-
-            def evaluate(k: int) -> tuple[Tensor, Tensor]:
-                runs[k] = solver.rehearse(sample, start(k), self.max_iter, self.tol)
-                return points, fcm_memberships(points, runs[k].centers, runs[k].m)
-
-            k, scores = choose.choose_k(options, evaluate)
-            return moved(runs[k], torch.device("cpu")), scores
-
-        run, k_scores = rows.ranks.first(search)
-        return moved(run, rows.device), k_scores
-
 
 def _is(value: Any, word: str) -> bool:
     return isinstance(value, str) and value == word
-
-
-def _is_seed(value: Any) -> bool:
-    return isinstance(value, Integral)

@@ -132,4 +132,6 @@ class Rows:
 
 def as_tensor(array: np.ndarray) -> Tensor:
     """View an array as a tensor, with a copy only where torch cannot share its memory."""
+    if min(array.strides) < 0:  # NumPy calls a single reversed row contiguous
+        array = array.copy()
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W", "A", "E"]))

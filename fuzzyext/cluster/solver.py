@@ -5,6 +5,7 @@ from k-means and halves m - 1 until no centre comes closer to its nearest neighb
 distance it had under k-means, or strays by half that distance, which would leave its group.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,13 +14,15 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from fuzzyext.cluster.pending import fcm_distances
+from fuzzyext.cluster.choose import choose_k
+from fuzzyext.cluster.pending import fcm_distances, fcm_memberships
 from fuzzyext.cluster.rows import Rows, Step
-from fuzzyext.cluster.sample import summarize
+from fuzzyext.cluster.sample import representatives, summarize
 from fuzzyext.cluster.starts import best_start, kmeans_from
 
 MAX_ITER = 300
 TOL = 1e-4
+ROUGH_TOL = 1e-3  # on a sample, whose own error is larger
 HARDEST_M = 1 + 2**-7
 
 
@@ -43,6 +46,11 @@ class Run:
     history: list[float] = field(default_factory=list)
     done: bool = False
 
+    def to(self, device: torch.device | str) -> "Run":
+        """Return the run with its tensors on ``device``."""
+        anchor = None if self.anchor is None else self.anchor.to(device)
+        return replace(self, centers=self.centers.to(device), anchor=anchor)
+
 
 @torch.no_grad()
 def fuzzy_partition(
@@ -61,11 +69,7 @@ def fuzzy_partition(
     """Cluster ``x`` [N, D]. ``init`` [K, D] replaces the restarts, and keeps its order."""
     rows = Rows(x.detach(), sample_weight).keep()
     if init is None:
-        generator = Generator().manual_seed(seed)
-        sample = summarize(rows, n_clusters, generator)
-        run = start_run(best_start(sample, n_clusters, n_init, generator), m, m_max)
-        if sample is not rows:
-            run = rehearse(sample, run, max_iter, tol)
+        run, _ = search(rows, [n_clusters], seed, m, m_max, n_init)
     else:
         run = start_from(rows, init, m, m_max)
     run = converge(rows, run, max_iter, tol)
@@ -86,20 +90,48 @@ def kmeans(
     )
 
 
-def start_run(centers: Tensor, m: float | str, m_max: float = 2.0) -> Run:
-    """Begin FCM at the centres that k-means found."""
-    return Run(centers, m_max, centers) if m == "auto" else Run(centers, float(m))
+def search(
+    rows: Rows,
+    options: list[int],
+    seed: int,
+    m: float | str,
+    m_max: float = 2.0,
+    n_init: int | None = None,
+) -> tuple[Run, dict[int, float]]:
+    """Choose K among ``options``, the start and m, on a bounded sample. Returns K's scores too.
+
+    Solving the sample first leaves few iterations for the whole table.
+    """
+    generator = Generator().manual_seed(seed)
+    sample = summarize(rows, options[-1], generator)
+
+    @functools.cache
+    def solve(k: int) -> Run:
+        run = _begin(best_start(sample, k, n_init, generator), m, m_max)
+        if sample is rows and len(options) == 1:
+            return run
+        return replace(converge(sample, run, MAX_ITER, ROUGH_TOL), history=[], done=False)
+
+    def evaluate(k: int) -> tuple[Tensor, Tensor]:
+        points = representatives(sample, Generator().manual_seed(seed))
+        return points, fcm_memberships(points, solve(k).centers, solve(k).m)
+
+    def decide() -> tuple[Run, dict[int, float]]:
+        k, scores = choose_k(options, evaluate)
+        return solve(k).to("cpu"), scores
+
+    run, scores = rows.ranks.first(decide)
+    return run.to(rows.device), scores
 
 
 def start_from(rows: Rows, init: Tensor, m: float | str, m_max: float = 2.0) -> Run:
     """Begin FCM at the caller's centres, by way of k-means if m is still to be chosen."""
     centers = init.detach().to(rows.device, rows.dtype)
-    return start_run(kmeans_from(rows, centers) if m == "auto" else centers, m, m_max)
+    return _begin(kmeans_from(rows, centers) if m == "auto" else centers, m, m_max)
 
 
-def rehearse(sample: Rows, run: Run, max_iter: int, tol: float) -> Run:
-    """Solve a sample, which leaves few iterations for the whole table."""
-    return replace(converge(sample, run, max_iter, 10 * tol), history=[], done=False)
+def _begin(centers: Tensor, m: float | str, m_max: float) -> Run:
+    return Run(centers, m_max, centers) if m == "auto" else Run(centers, float(m))
 
 
 def converge(

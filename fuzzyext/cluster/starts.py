@@ -10,6 +10,7 @@ from fuzzyext.cluster.swaps import swap_centers
 
 LLOYD_STEPS = 100
 LLOYD_GAIN = 1e-4  # a restart ends when a step gains less than this share of its objective
+TIE = 1e-5
 SWAP_ROUNDS = 20
 
 
@@ -46,23 +47,25 @@ def kmeans_from(rows: Rows, centers: Tensor) -> Tensor:
 
 def lloyd(rows: Rows, centers: Tensor) -> Tensor:
     """Run k-means from R sets of centres [R, K, D] in one batch, and return the best [K, D]."""
-    best, lowest = centers[0], math.inf
-    before = [math.inf] * len(centers)
+    ends = centers.clone()
+    objectives = [math.inf] * len(centers)
+    active = list(range(len(centers)))
     for remaining in reversed(range(LLOYD_STEPS)):
         centers, _, objective = rows.step(centers, 1.0)
-        now = objective.tolist()
         going = []
-        for restart, value in enumerate(now):
-            if remaining and before[restart] - value > LLOYD_GAIN * value:
-                going.append(restart)
-            elif value < lowest:
-                best, lowest = centers[restart], value
+        for slot, (restart, value) in enumerate(zip(active, objective.tolist(), strict=True)):
+            if remaining and objectives[restart] - value > LLOYD_GAIN * value:
+                going.append(slot)
+            else:
+                ends[restart] = centers[slot]
+            objectives[restart] = value
         if not going:
             break
-        if len(going) < len(now):
-            centers = centers[going]
-        before = [now[restart] for restart in going]
-    return best
+        if len(going) < len(active):
+            centers, active = centers[going], [active[slot] for slot in going]
+    # The first of the best, so that rounding does not decide how the clusters are numbered.
+    good = min(objectives) * (1 + TIE)
+    return ends[next((i for i, value in enumerate(objectives) if value <= good), 0)]
 
 
 def kmeans_plusplus(rows: Rows, n_clusters: int, restarts: int, generator: Generator) -> Tensor:

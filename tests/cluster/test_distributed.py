@@ -69,7 +69,9 @@ def test_all_ranks_resume_from_the_first_ranks_checkpoint(results):
         assert_same_fit(*pair)
 
 
-@pytest.mark.parametrize("name, cause", [("NaN",) * 2, ("columns",) * 2, ("settings", "n_clusters")])
+@pytest.mark.parametrize(
+    "name, cause", [("NaN",) * 2, ("columns",) * 2, ("settings", "n_clusters")]
+)
 def test_bad_input_on_one_rank_raises_on_both(name, cause, results):
     assert all(isinstance(error, ValueError) and cause in str(error) for error in results[name])
 

@@ -46,9 +46,8 @@ def test_units_and_origin_do_not_matter(problem, scale, shift):
     X = (X * 64).round() / 64  # so that the change is exact
     u, m = model.fit(X).memberships_, model.m_
     moved = model.fit(X * X.dtype.type(scale) + shift).memberships_
-    order = model.predict(u.T @ X / u.sum(0)[:, None] * scale + shift)
     assert model.m_ == m
-    np.testing.assert_allclose(moved[:, order], u, atol=1e-3)
+    np.testing.assert_allclose(moved, u, atol=1e-3)
 
 
 def test_the_order_of_rows_and_columns_does_not_matter(problem):

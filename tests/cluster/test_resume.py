@@ -22,14 +22,14 @@ import numpy as np
 from fuzzyext import FuzzyCMeans
 from fuzzyext.cluster import resume
 
-save = resume.Checkpoint.save
+save = resume.SavedRun.save
 
 def save_then_die(self, run, k_scores):
     save(self, run, k_scores)
     if len(run.history) == 5:
         os.kill(os.getpid(), signal.SIGKILL)
 
-resume.SAVE_EVERY, resume.Checkpoint.save = 0, save_then_die
+resume.SavedRun.save, resume.Checkpoint.is_due = save_then_die, lambda _: True
 FuzzyCMeans(checkpoint=sys.argv[2], **{SETTINGS}).fit(np.load(sys.argv[1]))
 """
 
@@ -80,13 +80,13 @@ def test_a_killed_fit_resumes_to_the_unbroken_result(tmp_path, monkeypatch):
 def test_ctrl_c_keeps_the_old_model_and_the_progress(ctrl_c_works, tmp_path, monkeypatch):
     model = FuzzyCMeans(2, random_state=0).fit(X[:50, :2])
     before = copy.deepcopy(model)
-    monkeypatch.setattr(resume, "SAVE_EVERY", 0)
+    monkeypatch.setattr(resume.Checkpoint, "is_due", lambda _: True)
     watch_steps(monkeypatch, press_ctrl_c)
     with pytest.raises(KeyboardInterrupt):
         model.set_params(checkpoint=tmp_path / "fit", **SETTINGS).fit(X)
     assert_same_fit(before, model)
     np.testing.assert_array_equal(model.predict(X[:50, :2]), before.labels_)
-    assert len(modelfile.read(tmp_path / "fit")["run"]["history"]) == 2
+    assert len(modelfile.read(tmp_path / "fit")["state"]["run"]["history"]) == 2
     assert_same_fit(model.fit(X), FuzzyCMeans(**SETTINGS).fit(X))
 
 
@@ -121,5 +121,5 @@ def test_a_bad_checkpoint_path_is_found_before_the_work(tmp_path):
     with pytest.raises(OSError, match="missing or not writable"):
         FuzzyCMeans(3, checkpoint=tmp_path / "absent" / "fit").fit(X)
     FuzzyCMeans(3).fit(X[:50]).save(tmp_path / "model")
-    with pytest.raises(ValueError, match="not a FuzzyCMeans checkpoint"):
+    with pytest.raises(ValueError, match="not a checkpoint"):
         FuzzyCMeans(3, checkpoint=tmp_path / "model").fit(X)
