@@ -1,0 +1,98 @@
+"""A frozen pretrained network with its own preprocessing."""
+
+import copy
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fuzzyext.images import zoo
+from fuzzyext.images.inputs import Images
+from fuzzyext.images.pixels import PixelFormat, resize
+from fuzzyext.images.precision import fast_precision, in_full_batches
+
+BATCH = {"cpu": 4, "cuda": 128}
+# A module whose preprocessing is unknown gets images of their own size, up to this side squared.
+MAX_SIDE = 512
+
+
+class Backbone:
+    """Maps images to features [n, D]. ``record`` is what a model file keeps of it."""
+
+    def __init__(self, module: nn.Module, record: dict[str, Any], device: torch.device) -> None:
+        self.module = module.requires_grad_(False).eval().to(device, torch.float32)
+        self.record, self.device = record, device
+
+    @classmethod
+    def create(cls, backbone: str | nn.Module, device: torch.device) -> "Backbone":
+        """Download a named model, or copy the user's module so that it stays as it is."""
+        if isinstance(backbone, str):
+            module, preprocessing = zoo.pretrained(backbone)
+            record = {"name": backbone, "weights": dict(module.state_dict())}
+        else:
+            module, preprocessing = copy.deepcopy(backbone), zoo.preprocessing_of(backbone)
+            record = {"fingerprint": fingerprint(backbone)}
+        return cls(module, {**record, "preprocessing": preprocessing}, device)
+
+    @classmethod
+    def restore(cls, record: dict[str, Any], custom: Any, device: torch.device) -> "Backbone":
+        """Rebuild the backbone of a fitted model, with no download."""
+        if "name" in record:
+            return cls(zoo.rebuilt(record["name"], record["weights"]), record, device)
+        if not isinstance(custom, nn.Module) or fingerprint(custom) != record["fingerprint"]:
+            raise ValueError("backbone has other weights than the module that was used in fit")
+        return cls(copy.deepcopy(custom), record, device)
+
+    def features(self, images: Images, rows: np.ndarray, pixels: PixelFormat) -> Iterator[Tensor]:
+        """Yield the features of the images in ``rows``."""
+        size = BATCH[self.device.type]
+        parts = (part for chunk in images.chunks(rows) for part in chunk.split(size))
+        inputs = (self._preprocess(pixels.shades(part.to(self.device)), pixels) for part in parts)
+        return in_full_batches(self._run, inputs, size)
+
+    def _preprocess(self, x: Tensor, pixels: PixelFormat) -> Tensor:
+        steps = self.record["preprocessing"]
+        if steps is None:
+            return resize(x, (pixels.height, pixels.width))
+        if x.shape[1] not in (1, len(steps["mean"])):
+            raise ValueError(
+                f"the backbone takes grey images or {len(steps['mean'])} channels; "
+                f"got {x.shape[1]} channels"
+            )
+        x = resize(_middle(x, steps["size"], steps["crop"]), tuple(steps["size"]), steps["mode"])
+        mean, std = (x.new_tensor(steps[name])[:, None, None] for name in ("mean", "std"))
+        return (x - mean) / std
+
+    def _run(self, x: Tensor) -> Tensor:
+        if self.record["preprocessing"] is None:
+            output = self.module(x.contiguous())
+        else:
+            with fast_precision(self.device):
+                output = self.module(x.contiguous(memory_format=torch.channels_last))
+        if not isinstance(output, Tensor) or output.ndim not in (2, 3, 4) or len(output) != len(x):
+            got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+            raise ValueError(
+                f"backbone must return a tensor [B, D], [B, tokens, D] or [B, D, H, W]; got {got}"
+            )
+        output = output.float()
+        return output if output.ndim == 2 else output.mean(1 if output.ndim == 3 else (2, 3))
+
+
+def fingerprint(module: nn.Module) -> str:
+    """A digest of a module's weights, the same on every device."""
+    digest = hashlib.sha256()
+    for tensor in (*module.parameters(), *module.buffers()):
+        digest.update(tensor.detach().to("cpu", torch.float32).numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _middle(x: Tensor, size: list[int], share: float) -> Tensor:
+    """The central part with the aspect of ``size``, and ``share`` of the largest such sides."""
+    scale = share * min(x.shape[2] / size[0], x.shape[3] / size[1])
+    for axis, side in zip((2, 3), size, strict=True):
+        length = max(round(scale * side), 1)
+        x = x.narrow(axis, (x.shape[axis] - length) // 2, length)
+    return x

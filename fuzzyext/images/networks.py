@@ -1,0 +1,153 @@
+"""The feature network, the fully connected bottleneck and the reconstruction network."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fuzzyext.ops import random_uniform
+
+CODE = 128  # values in the bottleneck's output z
+HIDDEN = 512
+DROPOUT_STREAM = 20
+DECODED_VALUES = 3 * 32 * 32  # larger images are decoded at a fraction of their size
+
+
+class Network(nn.Module):
+    """Maps samples to features h and a code z, and decodes z.
+
+    Parameters
+    ----------
+    kind : {"small", "residual", "paper", "features"}
+        The last takes a backbone's features, and passes them on as h.
+    shape : sequence of int
+        Of one sample: [C, H, W], or [D] for features.
+    """
+
+    def __init__(self, kind: str, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.kind, self.dropout = kind, 0.5 if kind == "paper" else 0.0
+        layers, width = ([], shape[0]) if kind == "features" else _FEATURES[kind](*shape)
+        self.features = nn.Sequential(*layers)
+        self.hidden = nn.Sequential(*_dense(width, HIDDEN))
+        self.code = nn.Linear(HIDDEN, CODE)
+        self.decoder = _paper_decoder(*shape) if kind == "paper" else _dense_decoder(shape)
+
+    @classmethod
+    def random(cls, kind: str, shape: Sequence[int], seed: int) -> "Network":
+        """A network whose weights follow from ``seed`` alone."""
+        network, generator = cls._blank(kind, shape), torch.Generator().manual_seed(seed)
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                bound = layer.weight[0].numel() ** -0.5
+                for parameter in layer.parameters():
+                    nn.init.uniform_(parameter, -bound, bound, generator)
+            elif isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.reset_parameters()
+        return network
+
+    @classmethod
+    def trained(cls, kind: str, shape: Sequence[int], weights: dict[str, Tensor]) -> "Network":
+        """A network in eval mode with the given weights."""
+        network = cls._blank(kind, shape)
+        network.load_state_dict(weights)
+        return network.requires_grad_(False).eval()
+
+    @classmethod
+    def _blank(cls, kind: str, shape: Sequence[int]) -> "Network":
+        with torch.device("meta"):  # where layers draw nothing from torch's global generator
+            network = cls(kind, shape)
+        network = network.to_empty(device="cpu")
+        return network.to(dtype=torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, x: Tensor, seed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return h [B, width] and z [B, CODE]. ``seed`` turns dropout on."""
+        h = self.features(x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x)
+        hidden = self.hidden(h)
+        if self.dropout and seed is not None:
+            kept = random_uniform(seed, DROPOUT_STREAM, hidden.shape) > self.dropout
+            hidden = hidden * kept / (1 - self.dropout)
+        return h, self.code(hidden)
+
+
+class _Flatten(nn.Module):
+    """Flattens in channels-last order, which copies nothing."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(0, 2, 3, 1).flatten(1)
+
+
+class _Average(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean((2, 3))
+
+
+class _Residual(nn.Module):
+    def __init__(self, before: int, after: int, stride: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(*_conv(before, after, stride), *_conv(after, after)[:2])
+        self.skip = nn.Sequential(*_conv(before, after, stride, 1)[:2] if stride > 1 else [])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(self.body(x) + self.skip(x), inplace=True)
+
+
+def _conv(before: int, after: int, stride: int = 1, kernel: int = 3) -> list[nn.Module]:
+    convolution = nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False)
+    return [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
+
+
+def _dense(before: int, after: int) -> list[nn.Module]:
+    return [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after), nn.ReLU(inplace=True)]
+
+
+def _shrunk(height: int, width: int, factor: int) -> tuple[int, int]:
+    return math.ceil(height / factor), math.ceil(width / factor)
+
+
+def _is_large(height: int, width: int) -> bool:
+    return height * width > 40 * 40
+
+
+def _small(channels: int, height: int, width: int) -> tuple[list[nn.Module], int]:
+    stride, kernel = (4, 7) if _is_large(height, width) else (2, 5)
+    cells = math.prod(_shrunk(height, width, 4 * stride))
+    layers = [*_conv(channels, 32, stride, kernel), *_conv(32, 64, 2), *_conv(64, 128, 2)]
+    return [*layers, _Flatten(), *_dense(128 * cells, 256)], 256
+
+
+def _residual(channels: int, height: int, width: int) -> tuple[list[nn.Module], int]:
+    stem = _conv(channels, 64, *((2, 5) if _is_large(height, width) else (1, 3)))
+    blocks = [_Residual(64, 64, 1), *(_Residual(n, 2 * n, 2) for n in (64, 128, 256))]
+    return [*stem, *blocks, _Average()], 512
+
+
+def _paper(channels: int, height: int, width: int) -> tuple[list[nn.Module], int]:
+    layers = _conv(channels, 64)
+    for before in (64, 128, 256):
+        layers += [nn.MaxPool2d(2, ceil_mode=True), *_conv(before, 2 * before)]
+    return [*layers, _Average()], 512
+
+
+_FEATURES = {"small": _small, "residual": _residual, "paper": _paper}
+
+
+def _dense_decoder(shape: Sequence[int]) -> nn.Module:
+    shape = tuple(shape)
+    if len(shape) == 3 and math.prod(shape) > DECODED_VALUES:
+        factor = math.ceil(math.sqrt(math.prod(shape) / DECODED_VALUES))
+        shape = (shape[0], *_shrunk(*shape[1:], factor))
+    layers = [nn.Linear(CODE, 256), nn.ReLU(inplace=True), nn.Linear(256, math.prod(shape))]
+    return nn.Sequential(*layers, nn.Unflatten(1, shape))
+
+
+def _paper_decoder(channels: int, height: int, width: int) -> nn.Module:
+    start = (256, *_shrunk(height, width, 8))
+    layers = [*_dense(CODE, math.prod(start)), nn.Unflatten(1, start)]
+    for before in (256, 128):
+        layers += [nn.Upsample(scale_factor=2), *_conv(before, before // 2)]
+    return nn.Sequential(
+        *layers, nn.Upsample(scale_factor=2), nn.Conv2d(64, channels, 3, padding=1)
+    )

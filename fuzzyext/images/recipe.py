@@ -1,0 +1,58 @@
+"""Chooses the network, the length of training and the optimiser."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from fuzzyext.deep.learner import Plan
+
+ROUNDS = 4
+WARM_UP = 20
+MIN_STEPS = 100
+JOINT_RATE = 1 / 3  # of the pretraining rate
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults of one kind of network."""
+
+    batch_size: int
+    learning_rate: float
+    temperature: float
+    reconstruction_weight: float
+    epochs: int  # of pretraining, within MIN_STEPS and max_steps
+    max_steps: int
+    joint_share: float  # joint steps for each pretraining step
+
+    def steps(self, n_samples: int, batch_size: int) -> tuple[int, int]:
+        """The default numbers of pretraining and joint steps."""
+        pretrain = min(max(self.epochs * n_samples // batch_size, MIN_STEPS), self.max_steps)
+        return pretrain, round(self.joint_share * pretrain)
+
+
+RECIPES = {
+    "small": Recipe(128, 3e-3, 0.3, 10.0, 30, 1_200, 0.5),
+    "residual": Recipe(512, 3e-3, 0.4, 1.0, 300, 30_000, 0.2),
+    "paper": Recipe(128, 1e-4, 0.3, 1.0, 100, 2_000, 1.0),
+    "features": Recipe(256, 3e-3, 0.3, 1.0, 15, 300, 1.0),
+}
+
+
+def default_network(channels: int, device: torch.device) -> str:
+    """Photos repay a large network and long training, which only a GPU can afford."""
+    return "residual" if channels == 3 and device.type == "cuda" else "small"
+
+
+def make_plan(pretrain_steps: int, joint_steps: int, rate: float, paper: bool) -> Plan:
+    """RMSprop at a constant rate as in the paper, or AdamW with a cosine decay in each stage."""
+    if paper:
+        rates = torch.full((pretrain_steps + joint_steps,), rate)
+        return Plan(pretrain_steps, joint_steps, ROUNDS, rates, weight_decay=0.0, rmsprop=True)
+    rates = rate * torch.cat([_decay(pretrain_steps), JOINT_RATE * _decay(joint_steps)])
+    return Plan(pretrain_steps, joint_steps, ROUNDS, rates)
+
+
+def _decay(count: int) -> torch.Tensor:
+    steps = torch.arange(count)
+    return torch.minimum((steps + 1) / WARM_UP, 0.5 + 0.5 * torch.cos(math.pi * steps / count))
