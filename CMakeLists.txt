@@ -30,10 +30,14 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS csrc/cuda/*.cu)
 
 # The bindings use only the stable ABI of torch 2.10, so the binary outlives an upgrade of torch.
 # find_package(Torch) is left out because it wants a whole CUDA toolkit.
-add_library(fuzzyext_ops SHARED csrc/runtime.cpp ${bind_sources})
-target_include_directories(fuzzyext_ops SYSTEM PRIVATE ${FUZZYEXT_TORCH_DIR}/include)
-target_compile_definitions(fuzzyext_ops PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
-target_compile_options(fuzzyext_ops PRIVATE -O1)
+add_library(bindings OBJECT csrc/runtime.cpp ${bind_sources})
+target_include_directories(bindings SYSTEM PRIVATE ${FUZZYEXT_TORCH_DIR}/include)
+target_compile_definitions(bindings PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
+target_compile_options(bindings PRIVATE -O1)
+
+# Of the copies of a shared inline function, the linker keeps the first. So the bindings come
+# first and the widest instruction set last, or an old CPU could meet instructions that it lacks.
+add_library(fuzzyext_ops SHARED $<TARGET_OBJECTS:bindings>)
 target_link_libraries(fuzzyext_ops PRIVATE
   ${FUZZYEXT_TORCH_DIR}/lib/libtorch_cpu${CMAKE_SHARED_LIBRARY_SUFFIX} ${CMAKE_DL_LIBS})
 if(LINUX AND NOT FUZZYEXT_INSTRUMENT)
@@ -52,17 +56,16 @@ function(add_kernels target)
   add_library(${target}_kernels OBJECT ${arg_SOURCES})
   target_compile_definitions(${target}_kernels PRIVATE FUZZYEXT_TARGET=${target})
   target_compile_options(${target}_kernels PRIVATE ${arg_OPTIONS} ${sanitize})
-  target_link_libraries(fuzzyext_ops PRIVATE ${target}_kernels)
+  target_sources(fuzzyext_ops PRIVATE $<TARGET_OBJECTS:${target}_kernels>)
 endfunction()
 
 if(FUZZYEXT_INSTRUMENT STREQUAL simulator)
   include(tests/simulator/simulator.cmake)
 else()
-  # Narrowest first: of the copies of a shared inline function, the linker keeps the first.
   set(cpu SOURCES ${cpu_sources} OPTIONS -ffp-contract=fast -fno-math-errno -Wall)
   add_kernels(baseline ${cpu})
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    target_compile_definitions(fuzzyext_ops PRIVATE FUZZYEXT_X86)
+    target_compile_definitions(bindings PRIVATE FUZZYEXT_X86)
     add_kernels(avx2 ${cpu} -mavx2 -mfma)
     add_kernels(avx512 ${cpu} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma
                 -mprefer-vector-width=512)

@@ -32,4 +32,4 @@ set(cuda_version ${CMAKE_CUDA_COMPILER_VERSION})
 
 add_kernels(cuda SOURCES ${cuda_sources} OPTIONS --expt-relaxed-constexpr)
 set_target_properties(fuzzyext_ops PROPERTIES CUDA_RUNTIME_LIBRARY Static)
-target_compile_definitions(fuzzyext_ops PRIVATE FUZZYEXT_CUDA)
+target_compile_definitions(bindings PRIVATE FUZZYEXT_CUDA)

@@ -4,5 +4,5 @@ add_kernels(cuda
   SOURCES ${cuda_sources}
   OPTIONS -fno-strict-aliasing -Wall -Wno-unknown-pragmas -I${PROJECT_SOURCE_DIR}/tests
           -DFUZZYEXT_SIMULATE)
-target_sources(fuzzyext_ops PRIVATE ${CMAKE_CURRENT_LIST_DIR}/fibres.cpp)
-target_compile_definitions(fuzzyext_ops PRIVATE FUZZYEXT_SIMULATE)
+target_sources(bindings PRIVATE ${CMAKE_CURRENT_LIST_DIR}/fibres.cpp)
+target_compile_definitions(bindings PRIVATE FUZZYEXT_SIMULATE)
