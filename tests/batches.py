@@ -95,6 +95,7 @@ EDGES = {
     "33 steps": Case((2, 33, 31), lengths=[33, 16]),
     "65 steps": Case((1, 65, 4), with_a=False),
     "131 steps": Case((1, 131, 3)),
+    "shift by half": Case((1, 72, 3), seed=2),  # the steps fall into 36 cycles
     "64 features": Case((3, 5, 64), lengths=[5, 4, 2]),
     "131 features": Case((2, 5, 131)),
     "17 series": Case((17, 3, 7), cycle(LABELS, 17), cycle([3, 1, 2, 3], 17)),

@@ -7,7 +7,7 @@
 //
 // Where the groups are few and large, each is split into parts. The split follows from the shapes
 // alone and every sum has a fixed order, so the result does not depend on the number of threads.
-#include "contrast.h"
+#include "group.h"
 #include "lineup.h"
 #include "pyramid.h"
 
@@ -156,7 +156,7 @@ class Hierarchy {
     Group<T> group = group_in(space, line.size, 1, task.weight, line.has_partners);
     for (int32_t k = 0; k < line.size; ++k) {
       space.set[k] = args_.cluster_pairs ? lineup_.family(line.series[k]) : k;
-      if (k > 0 && space.set[k] == space.set[k - 1]) group.single_members = false;
+      if (k > 0 && space.set[k] == space.set[k - 1]) group.keys.single_members = false;
       if (!line.has_partners) continue;
       const int32_t outside = line.series[line.outside[k]];
       const bool bars = args_.cluster_pairs && batch_.labelled(outside);
@@ -188,16 +188,9 @@ class Hierarchy {
   static Group<T> group_in(const Workspace& space, int32_t size, int anchor_views, double weight,
                            bool mixed) {
     std::fill(space.set + size, space.set + round_up(size, kLanes<T>), 0);
-    return {.size = size,
-            .anchor_views = anchor_views,
-            .z = {},
-            .gradient = {},
-            .weight = weight,
-            .set = space.set,
-            .single_members = true,
-            .inside = mixed ? space.line.inside : nullptr,
-            .outside = space.line.outside,
-            .barred = space.barred};
+    const int32_t* inside = mixed ? space.line.inside : nullptr;
+    return {
+        {size, space.set, true, inside, space.line.outside, space.barred}, anchor_views, weight};
   }
 
   const ContrastiveLoss<T>& args_;
