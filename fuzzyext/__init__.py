@@ -17,7 +17,7 @@ _HOMES = {
     "load": "fuzzyext.modelfile",
     "use_twins": "fuzzyext.backend",
 }
-_MODULES = ("metrics", "ops", "plot", "readers", "reference")
+_MODULES = ("metrics", "ops", "plot", "readers", "reference", "report")
 __all__ = list(_HOMES)
 
 

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-_EXTRA_OF = {"aeon": "series", "timm": "images", "torchvision": "images"}
+EXTRA_OF = {"aeon": "series", "timm": "images", "torchvision": "images"}
 
 
 def require(module: str) -> ModuleType:
@@ -15,7 +15,7 @@ def require(module: str) -> ModuleType:
         if (error.name or "").partition(".")[0] != package:
             raise
         raise ImportError(
-            f'this needs {package}: run pip install ".[{_EXTRA_OF[package]}]" in the fuzzyext '
+            f'this needs {package}: run pip install ".[{EXTRA_OF[package]}]" in the fuzzyext '
             f"checkout, or pip install {package}",
             name=package,
         ) from error

@@ -1,0 +1,62 @@
+"""How a fit went."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fuzzyext.plot.style import INK, cluster_color, plain_axes
+
+
+def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the training loss of FCACC or DAFC, or the objective of `FuzzyCMeans`."""
+    ax = plain_axes(ax)
+    history = model.history_
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    if "loss" not in history:
+        objective = history["objective"]
+        ax.plot(range(1, len(objective) + 1), objective, ".-", color=INK)
+        ax.set(xlabel="iteration", ylabel="objective")
+        return ax
+    steps, loss = np.array(history["step"]), np.array(history["loss"])
+    joint_start = min(history["round_step"], default=np.inf)
+    stages = {"pretraining": steps <= joint_start, "joint training": steps > joint_start}
+    for (name, stage), color in zip(stages.items(), (INK, "#0891b2"), strict=True):
+        if stage.any():
+            ax.plot(steps[stage], loss[stage], ".-", ms=2, color=color, label=name)
+    if ax.lines:
+        ax.legend(frameon=False)
+    ax.set(xlabel="step", ylabel="loss")
+    return ax
+
+
+def core_sizes(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the size of each cluster's core set in each round of joint training."""
+    if not model.history_.get("core_sizes"):
+        raise ValueError("this model has no core sets: they come from joint training")
+    ax = plain_axes(ax)
+    sizes = np.array(model.history_["core_sizes"])
+    steps = model.history_["round_step"][: len(sizes)]
+    for cluster, own in enumerate(sizes.T):
+        ax.plot(steps, own, ".-", color=cluster_color(cluster), label=str(cluster), alpha=0.8)
+    if sizes.shape[1] <= 12:
+        ax.legend(title="cluster", frameon=False, ncols=6, fontsize="small", columnspacing=1)
+    ax.set(xlabel="step", ylabel="samples in the core set", ylim=(0, 1.1 * sizes.max() + 1))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(6, integer=True))
+    return ax
+
+
+def k_scores(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the score of each number of clusters that was tried, and mark the one chosen."""
+    if not model.k_scores_:
+        raise ValueError('this model had one K only: fit it with n_clusters="auto" or a range')
+    ax = plain_axes(ax)
+    scores = dict(sorted(model.k_scores_.items()))
+    chosen = model.n_clusters_
+    ax.plot(list(scores), list(scores.values()), ".-", color=INK)
+    ax.plot(chosen, scores[chosen], "o", ms=11, mfc="none", mec="#dc2626", mew=2)
+    ax.set(xlabel="number of clusters", ylabel="score (higher is better)")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax
