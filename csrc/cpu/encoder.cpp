@@ -86,28 +86,40 @@ const float* pack_weights(const EncoderShape& a, Context& context) {
   return packed;
 }
 
+// The sums of kTileRows steps from t on. A tap that sees only padding is skipped.
+// Kept out of line: beside its callers' work, the accumulators no longer fit in registers.
+template <class Format>
+__attribute__((noinline)) void convolve_tile(const float* rows, int64_t t, int64_t n,
+                                             const float* weight, int64_t dilation, float* out) {
+  constexpr int kRow = kWords<Format>;
+  for (int column = 0; column < kWidth; column += kTileVectors * kN) {
+    V sum[kTileRows][kTileVectors] = {};
+    for (int tap = 0; tap < kTaps; ++tap) {
+      const int64_t from = t + (tap - 1) * dilation;
+      if (from <= -kTileRows || from >= n) continue;
+      multiply_tile(sum, rows + from * kRow, kRow, 1, weight + tap * kRow * kWidth + column, kWidth,
+                    kRow, Format{});
+    }
+    FUZZYEXT_UNROLL for (int r = 0; r < kTileRows; ++r) {
+      FUZZYEXT_UNROLL for (int v = 0; v < kTileVectors; ++v) {
+        store(out + r * kWidth + column + v * kN, sum[r][v]);
+      }
+    }
+  }
+}
+
 // Convolves n packed rows, and calls finish(offset into [n, 64], channel, sum) on each vector.
-// A tap that sees only padding is skipped.
 template <class Format, class Finish>
 FUZZYEXT_INLINE void convolve(float* rows, int64_t n, const float* weight, int64_t dilation,
                               const Finish& finish) {
-  constexpr int kRow = kWords<Format>;
-  zero_rows(rows - kMargin * kRow, kMargin, kRow);
-  zero_rows(rows + n * kRow, kMargin, kRow);
-  for (int column = 0; column < kWidth; column += kTileVectors * kN) {
-    for (int64_t t = 0; t < n; t += kTileRows) {
-      V sum[kTileRows][kTileVectors] = {};
-      for (int tap = 0; tap < kTaps; ++tap) {
-        const int64_t from = t + (tap - 1) * dilation;
-        if (from <= -kTileRows || from >= n) continue;
-        multiply_tile(sum, rows + from * kRow, kRow, 1, weight + tap * kRow * kWidth + column,
-                      kWidth, kRow, Format{});
-      }
-      FUZZYEXT_UNROLL for (int r = 0; r < kTileRows; ++r) {
-        if (t + r >= n) break;
-        FUZZYEXT_UNROLL for (int v = 0; v < kTileVectors; ++v) {
-          finish((t + r) * kWidth + column + v * kN, column + v * kN, sum[r][v]);
-        }
+  zero_rows(rows - kMargin * kWords<Format>, kMargin, kWords<Format>);
+  zero_rows(rows + n * kWords<Format>, kMargin, kWords<Format>);
+  for (int64_t t = 0; t < n; t += kTileRows) {
+    alignas(64) float tile[kTileRows * kWidth];
+    convolve_tile<Format>(rows, t, n, weight, dilation, tile);
+    for (int r = 0; r < min<int64_t>(kTileRows, n - t); ++r) {
+      FUZZYEXT_UNROLL for (int c = 0; c < kWidth; c += kN) {
+        finish((t + r) * kWidth + c, c, load(tile + r * kWidth + c));
       }
     }
   }
