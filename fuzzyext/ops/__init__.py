@@ -1,11 +1,13 @@
 """The compiled ops. Each has a twin of the same name in :mod:`fuzzyext.reference`."""
 
+from fuzzyext.ops.bank import kernel_shares
 from fuzzyext.ops.encoder import dilated_blocks
 from fuzzyext.ops.loss import hierarchical_contrastive_loss
 from fuzzyext.ops.mixing import mix_hard_negatives
 from fuzzyext.ops.random import random_uniform
 
 __all__ = [
+    "kernel_shares",
     "dilated_blocks",
     "hierarchical_contrastive_loss",
     "mix_hard_negatives",

@@ -1,5 +1,6 @@
 """The plain-PyTorch twin of each op: test oracle and benchmark baseline."""
 
+from fuzzyext.reference.bank import kernel_shares
 from fuzzyext.reference.encoder import dilated_blocks
 from fuzzyext.reference.fcm import fcm_centers, fcm_memberships, fcm_step, fcm_sums
 from fuzzyext.reference.loss import hierarchical_contrastive_loss
@@ -7,6 +8,7 @@ from fuzzyext.reference.mixing import mix_hard_negatives
 from fuzzyext.reference.random import random_uniform
 
 __all__ = [
+    "kernel_shares",
     "dilated_blocks",
     "fcm_centers",
     "fcm_memberships",
