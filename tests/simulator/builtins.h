@@ -162,4 +162,5 @@ std::common_type_t<A, B> max(A a, B b) {
 #define __powf powf
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __frcp_rn(float x) { return 1 / x; }
+inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
