@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pytest
 import torch
 
-# Relative error in norm against the float64 twin. The worst measured are 1e-6 and 2e-14; in half
+# Relative error in norm against the float64 twin. The worst measured are 4e-6 and 1e-14; in half
 # precision, rounding the result itself costs up to 2^-11 and 2^-8.
 TOLERANCE = {torch.float32: 2e-5, torch.float64: 1e-11, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 
@@ -93,21 +93,21 @@ TINY = {
 EDGES = {
     "15 steps": Case((2, 15, 17)),
     "33 steps": Case((2, 33, 31), lengths=[33, 16]),
-    "65 steps": Case((1, 65, 4), with_a=False),
-    "131 steps": Case((1, 131, 3)),
+    "65 steps": Case((1, 65, 4)),
+    "257 steps": Case((1, 257, 3), with_a=False),
     "shift by half": Case((1, 72, 3), seed=2),  # the steps fall into 36 cycles
     "64 features": Case((3, 5, 64), lengths=[5, 4, 2]),
     "131 features": Case((2, 5, 131)),
     "17 series": Case((17, 3, 7), cycle(LABELS, 17), cycle([3, 1, 2, 3], 17)),
     "67 series": Case((67, 2, 5), cycle([0, 1, 0, -1, 0], 67), cycle([2, 2, 1], 67)),
-    "133 series": Case((133, 1, 3), cycle(LABELS, 133)),
+    "257 series": Case((257, 1, 3), cycle(LABELS, 257), with_a=False),
 }
 
 LARGE = {
     "training step": Case((8, 128, 64), [*LABELS, 1], [128, 45, 17, 63, 64, 2, 127, 31]),
     "long": Case((2, 321, 32), lengths=[321, 193]),
-    "long and wide": Case((9, 129, 80), options={"mix": None}),
-    "many series": Case((259, 3, 16), cycle([*range(-1, 9)], 259), cycle([3, 2, 3, 0], 259)),
+    "long and wide": Case((8, 257, 80), lengths=[257, *range(7)], options={"mix": None}),
+    "many series": Case((401, 3, 16), cycle([*range(-1, 9)], 401), cycle([3, 2, 3, 0], 401)),
 }
 
 

@@ -37,7 +37,7 @@ struct VectorMath {
   static FUZZYEXT_INLINE Value log2(Value x) { return fuzzyext::log2(x); }
 };
 
-constexpr int32_t kWholeGroup = 128;  // the largest group that is done whole
+constexpr int32_t kWholeGroup = 256;  // the largest group that is done whole
 
 template <class T>
 class GroupLoss {

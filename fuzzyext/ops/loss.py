@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from fuzzyext.backend import HAS_KERNELS, with_twin
+from fuzzyext.ops.guards import refuse_tangents, require_one_device
 from fuzzyext.reference import loss as reference
 from fuzzyext.reference.batch import as_int64, as_seed, check_loss, widen
 
@@ -57,13 +58,15 @@ def hierarchical_contrastive_loss(
     >>> hierarchical_contrastive_loss(za, zb, zc, seed=0).backward()
     """
     check_loss(mix, temperature)
+    b, c, a = widen(zb, "zb"), widen(zc, "zc"), None if za is None else widen(za, "za")
+    refuse_tangents(b, c, a)
     with_gradients = torch.is_grad_enabled() and (
-        zb.requires_grad or zc.requires_grad or (za is not None and za.requires_grad)
+        b.requires_grad or c.requires_grad or (a is not None and a.requires_grad)
     )
     loss, _ = torch.ops.fuzzyext.contrastive_loss.default(
-        widen(zb),
-        widen(zc),
-        None if za is None else widen(za),
+        b,
+        c,
+        a,
         as_int64(labels, "labels", zb),
         as_int64(lengths, "lengths", zb),
         None if mix is None else as_seed(seed, zb),
@@ -87,7 +90,10 @@ def _backward(ctx: Any, upstream: Tensor | None, _: None) -> tuple[Tensor | None
             "hierarchical_contrastive_loss has no second derivative: for create_graph=True, "
             "use fuzzyext.reference.hierarchical_contrastive_loss"
         )
-    scaled = () if upstream is None else (ctx.saved_tensors[0] * upstream).unbind()
+    (gradients,) = ctx.saved_tensors
+    if len(gradients) == 0:
+        raise RuntimeError("hierarchical_contrastive_loss was traced with gradients turned off")
+    scaled = () if upstream is None else (gradients * upstream).unbind()
     return scaled + (None,) * (len(ctx.needs_input_grad) - len(scaled))
 
 
@@ -96,6 +102,7 @@ if HAS_KERNELS:
 
     @torch.library.register_fake("fuzzyext::contrastive_loss")
     def _(zb: Tensor, zc: Tensor, za: Tensor | None, *rest: Any) -> tuple[Tensor, Tensor]:
+        require_one_device(zb, zc, za, *rest)
         with_gradients = rest[-1]
         views = 2 if za is None else 3
         return zb.new_empty(()), zb.new_empty((views if with_gradients else 0, *zb.shape))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from fuzzyext.backend import HAS_KERNELS, with_twin
+from fuzzyext.ops.guards import refuse_tangents, require_one_device
 from fuzzyext.reference import mixing as reference
 from fuzzyext.reference.batch import Level, as_int64, as_seed, check_mixing, widen
 
@@ -51,8 +52,9 @@ def mix_hard_negatives(
     [8.0, 2.0]
     """
     check_mixing(level, mix)
+    refuse_tangents(z)
     mixed = torch.ops.fuzzyext.mix_hard_negatives.default(
-        widen(z),
+        widen(z, "z"),
         as_int64(labels, "labels", z),
         as_int64(lengths, "lengths", z),
         as_seed(seed, z),
@@ -80,5 +82,6 @@ if HAS_KERNELS:
     torch.library.register_autograd("fuzzyext::mix_hard_negatives", _backward, setup_context=_save)
 
     @torch.library.register_fake("fuzzyext::mix_hard_negatives")
-    def _(z: Tensor, *_: Any) -> Tensor:
+    def _(z: Tensor, *rest: Any) -> Tensor:
+        require_one_device(z, *rest)
         return z.new_empty(z.shape)

@@ -10,8 +10,10 @@ from torch import Tensor
 Level = Literal["time", "instance"]
 
 
-def widen(z: Tensor) -> Tensor:
+def widen(z: Tensor, name: str) -> Tensor:
     """Half precision is computed in float32."""
+    if not isinstance(z, Tensor):
+        raise TypeError(f"{name} must be a tensor, not {type(z).__name__}")
     return z.float() if z.dtype in (torch.float16, torch.bfloat16) else z
 
 

@@ -29,10 +29,11 @@ def hierarchical_contrastive_loss(
 ) -> Tensor:
     """Twin of :func:`fuzzyext.ops.hierarchical_contrastive_loss`."""
     check_loss(mix, temperature)
+    given = {"zb": zb, "zc": zc} if za is None else {"zb": zb, "zc": zc, "za": za}
+    views = {name: widen(view, name) for name, view in given.items()}
     labels, lengths = as_int64(labels, "labels", zb), as_int64(lengths, "lengths", zb)
     check_batch(zb, "zb", labels, lengths)
-    views = {"zb": zb, "zc": zc, "za": za}
-    z = _stack({name: widen(view) for name, view in views.items() if view is not None})
+    z = _stack(views)
     _, batch, steps, _ = z.shape
     if z.numel() == 0:
         return z.sum()

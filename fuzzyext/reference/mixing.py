@@ -34,6 +34,7 @@ def mix_hard_negatives(
 ) -> Tensor:
     """Twin of :func:`fuzzyext.ops.mix_hard_negatives`."""
     check_mixing(level, mix)
+    wide = widen(z, "z")
     labels, lengths = as_int64(labels, "labels", z), as_int64(lengths, "lengths", z)
     check_batch(z, "z", labels, lengths)
     if z.numel() == 0:
@@ -41,9 +42,9 @@ def mix_hard_negatives(
     batch, steps, _ = z.shape
     keys = series_keys(as_seed(seed, z), batch)
     if level == "time":
-        return mix_steps(widen(z), keys, lengths, mix).to(z.dtype)
+        return mix_steps(wide, keys, lengths, mix).to(z.dtype)
     partners = draw_partners(keys, families(labels), lengths, steps)
-    return mix_series(widen(z), partners, mix).to(z.dtype)
+    return mix_series(wide, partners, mix).to(z.dtype)
 
 
 def series_keys(seed: Tensor, batch: int) -> Tensor:
