@@ -7,8 +7,8 @@ from fuzzyext import readers
 from fuzzyext.cli.console import complain
 from fuzzyext.readers.options import OPTION_NAMES
 
-BACKBONE_SIZE = 224
-SCRATCH_SIZE = 96
+BACKBONE_SIZE = 256
+SCRATCH_SIZE = 64
 _SKIPPED_SHOWN = 5
 
 

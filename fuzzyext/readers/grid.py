@@ -150,7 +150,7 @@ def window_steps(window: str | int, step: float, way: str) -> int:
 
 
 def _run_together(first: np.ndarray, last: np.ndarray) -> bool:
-    """Whether the recordings cover much the same period, as meters do and separate trials do not."""
+    """Whether the recordings cover one period, as meters do and separate trials do not."""
     delays, spans = first - first.min(), last - first
     return bool(np.median(delays) <= np.median(spans) / 4 and delays.max() <= spans.max())
 

@@ -1,6 +1,7 @@
 """Read a folder of images, shrinking each as it is decoded."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,9 @@ from fuzzyext.readers.options import Options
 from fuzzyext.readers.samples import Samples, counted, listed
 
 # Formats that Pillow cannot open unaided are here too, so that they are reported.
-_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pbm .pnm .jp2 .tga "
-    ".heic .heif .jxl .dng .cr2 .nef .arw".split()
+_SUFFIX = re.compile(
+    r"(?i)\.(jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|avif|p[bgnp]m|jp2|tga"
+    r"|hei[cf]|jxl|dng|cr2|nef|arw)"
 )
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
@@ -107,8 +108,8 @@ def _list_files(root: Path) -> tuple[list[Path], list[Path]]:
             and os.path.realpath(Path(folder, name)) not in visited
         )
         found += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
-    images = [file for file in found if file.suffix.lower() in _SUFFIXES]
-    return images, [file for file in found if file.suffix.lower() not in _SUFFIXES]
+    images = [file for file in found if _SUFFIX.fullmatch(file.suffix)]
+    return images, [file for file in found if not _SUFFIX.fullmatch(file.suffix)]
 
 
 def _raise_unless_file(error: OSError) -> None:

@@ -122,11 +122,17 @@ def _numbers_are_names(
         steps = gaps(cells)
         return is_ordered(cells) and np.allclose(steps, steps[0], rtol=1e-3)
 
-    if is_even(row) and 4 * sum(map(is_even, following)) <= len(following):
-        counts_from_zero = row[-2:] == [str(len(gaps(row)) - 1), str(len(gaps(row)))]
-        fractions_below = any("." in cell or "," in cell for line in following for cell in line)
-        if len(gaps(row)) >= 3 or misfits or (counts_from_zero and fractions_below):
-            return True
+    # pandas numbers its columns from 0, and whole numbers stand out above fractions.
+    n_numbers = len(gaps(row)) + 1
+    if (
+        n_numbers > 1
+        and row[-n_numbers:] == list(map(str, range(n_numbers)))
+        and any("." in cell for line in following for cell in line)
+    ):
+        return True
+    stands_out = is_even(row) and 4 * sum(map(is_even, following)) <= len(following)
+    if stands_out and (n_numbers >= 4 or misfits):
+        return True
     ordered = is_ordered(row) and 2 * sum(map(is_ordered, following)) <= len(following)
     if ordered and (misfits or not row[0]):
         return True

@@ -96,9 +96,9 @@ def _read_series_in_rows(roles: Roles, options: Options) -> Samples:
     steps = [name for name in steps if not name.startswith("unnamed ")]
     shapes = {headings.shape_of(name) for name in steps}
     numbers = [re.findall(r"\d+", name) for name in steps]
-    if len(shapes) == 1 and all(len(found) == 1 for found in numbers) and not roles.columns:
-        if not any("-" in name for name in steps):
-            steps.sort(key=lambda name: int(re.findall(r"\d+", name)[0]))
+    is_numbered = len(shapes) == 1 and all(len(found) == 1 for found in numbers)
+    if is_numbered and not roles.columns and not any("-" in name for name in steps):
+        steps.sort(key=lambda name: int(re.findall(r"\d+", name)[0]))  # t2 before t10
     samples = read_rows(roles, steps)
     samples.columns = []
     if shapes != {"DATE"}:

@@ -1,4 +1,4 @@
-"""The report's pictures, as data URIs. Figures are made without pyplot, and so without a backend."""
+"""The report's pictures, as data URIs. They are made without pyplot and its global state."""
 
 import base64
 import io
