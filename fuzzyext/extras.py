@@ -1,6 +1,6 @@
 """Import a package that only an extra installs."""
 
-import importlib
+from importlib import import_module
 from types import ModuleType
 
 EXTRA_OF = {"aeon": "series", "timm": "images", "torchvision": "images"}
@@ -10,7 +10,7 @@ def require(module: str) -> ModuleType:
     """Import ``module``, or raise an ImportError that says how to install it."""
     package = module.partition(".")[0]
     try:
-        return importlib.import_module(module)
+        return import_module(module)
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != package:
             raise

@@ -36,7 +36,8 @@ def cluster(
     """Fit, sum up, and write the results. The report comes last, as the model is worth more."""
     # These import torch, which a mistake in the input should not have to wait for.
     from fuzzyext.cli.summary import summarize
-    from fuzzyext.report import findings, render
+    from fuzzyext.report import render
+    from fuzzyext.report.structure import assess
 
     model: Any = getattr(fuzzyext, ESTIMATORS[kind])()
     model.set_params(**inputs.given(args, model.get_params()), verbose=not args.quiet)
@@ -51,7 +52,7 @@ def cluster(
         if not args.quiet:
             complain("Drawing the report.")
     with plain_warnings():
-        structure = findings.structure(model, samples.data)
+        structure = assess(model, samples.data)
         if results:
             about = {"title": title, "warnings": warned, "command": args.command_line}
             results.write_report(render(model, samples, structure=structure, **about))

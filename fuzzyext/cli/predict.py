@@ -50,11 +50,14 @@ def _ranks() -> Iterator[tuple[int, int]]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
         yield 0, 1
         return
-    torch.distributed.init_process_group("gloo")  # only results travel, and they are on the CPU
+    is_ours = not torch.distributed.is_initialized()  # a script that calls main may have a group
+    if is_ours:
+        torch.distributed.init_process_group("gloo")  # only results travel, from CPU to CPU
     try:
         yield torch.distributed.get_rank(), torch.distributed.get_world_size()
     finally:
-        torch.distributed.destroy_process_group()
+        if is_ours:
+            torch.distributed.destroy_process_group()
 
 
 def _own_device(device: str, n_ranks: int) -> str:

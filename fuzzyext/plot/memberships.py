@@ -28,14 +28,16 @@ def cluster_map(model: Any, X: Any = None, *, n: int = 1000, ax: Axes | None = N
     labels, confidence = model.labels_[rows], model.memberships_[rows].max(axis=1)
     even = 1 / max(model.n_clusters_, 2)
     colors = to_rgba_array([cluster_color(label) for label in labels])
-    colors[:, 3] = np.clip(0.12 + 0.88 * ((confidence - even) / (1 - even)) ** 2, 0, 1)
+    colors[:, 3] = 0.15 + 0.85 * ((confidence - even) / max(confidence.max() - even, 0.1)).clip(
+        0, 1
+    )
     ax.scatter(*places.T, c=colors, s=np.clip(9000 / len(rows), 12, 45), linewidths=0)
     halo = [patheffects.withStroke(linewidth=3, foreground="white")]
     for cluster in np.unique(labels)[:50]:
         own = places[labels == cluster]
         x, y = own[np.argmin(np.abs(own - np.median(own, axis=0)).sum(axis=1))]
         ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", path_effects=halo)
-    ax.set_axis_off()
+    ax.set(xticks=[], yticks=[], frame_on=False)
     return ax
 
 

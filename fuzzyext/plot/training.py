@@ -17,6 +17,7 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     if "loss" not in history:
         objective = history["objective"]
         ax.plot(range(1, len(objective) + 1), objective, ".-", color=INK)
+        ax.ticklabel_format(axis="y", useOffset=False)
         ax.set(xlabel="iteration", ylabel="objective")
         return ax
     steps, loss = np.array(history["step"]), np.array(history["loss"])

@@ -1,48 +1,9 @@
 """What a report and the command line say about a result, in numbers."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score, silhouette_score
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from fuzzyext.metrics import clustering_accuracy
-from fuzzyext.plot.samples import clustered_points
-
-_STRUCTURE_SAMPLE = 1000
-
-
-class Structure(NamedTuple):
-    """The clusters' mean silhouette, beside the best that featureless data of that shape gets."""
-
-    silhouette: float
-    by_chance: float
-    is_clear: bool
-
-
-def structure(model: Any, X: Any) -> Structure:
-    """Any cloud can be cut into K parts; say whether these are better apart than such parts.
-
-    A bare silhouette cannot: noise in two dimensions scores 0.4, and real groups in sixty may
-    score 0.15. So k-means is run on a normal and a uniform cloud with the data's own variances.
-    """
-    rows, points = clustered_points(model, X, _STRUCTURE_SAMPLE)
-    labels = model.labels_[rows]
-    k = len(np.unique(labels))
-    if not 1 < k < len(points) or not np.ptp(points, axis=0).any():
-        return Structure(0.0, 0.0, False)
-    points = points - points.mean(axis=0)
-    points /= np.abs(points).max()
-    spreads = np.linalg.svd(points, compute_uv=False)
-    random = np.random.default_rng(0)
-    shape = (len(points), len(spreads))
-    chance = []
-    for cloud in (random.normal(size=shape) * spreads, random.uniform(size=shape) * spreads):
-        parts = KMeans(k, n_init=1, random_state=0).fit_predict(cloud)
-        chance.append(float(silhouette_score(cloud, parts)))
-    own, by_chance = float(silhouette_score(points, labels)), max(chance)
-    margin = max(0.03, 0.7 / np.sqrt(len(points)))  # about twice the spread among such clouds
-    return Structure(own, by_chance, bool(own > by_chance + margin))
 
 
 def between_clusters(memberships: np.ndarray) -> np.ndarray:

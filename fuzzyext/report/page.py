@@ -13,6 +13,7 @@ from fuzzyext.plot.clusters import column_statistics, short_number
 from fuzzyext.plot.samples import check_training_data, take_rows
 from fuzzyext.readers import Samples
 from fuzzyext.report import findings, pictures
+from fuzzyext.report.structure import Structure, assess
 
 KINDS = {"FCACC": "series", "DAFC": "images", "FuzzyCMeans": "vectors"}
 # These bounds keep the page small whatever N and K are.
@@ -29,7 +30,7 @@ def render(
     title: str = "Clusters",
     warnings: Sequence[str] = (),
     command: str = "",
-    structure: findings.Structure | None = None,
+    structure: Structure | None = None,
 ) -> str:
     """Return the HTML of a report on `model`, which was fitted on ``samples.data``.
 
@@ -44,7 +45,7 @@ def render(
     command : str
         Shown with the settings.
     structure : Structure, optional
-        The result of ``findings.structure``, if it is at hand already.
+        The result of ``structure.assess``, if it is at hand already.
 
     Examples
     --------
@@ -81,7 +82,7 @@ def render(
         samples=samples,
         skipped=samples.skipped[:SKIPPED_LISTED],
         warnings=warnings,
-        structure=structure or findings.structure(model, samples.data),
+        structure=structure or assess(model, samples.data),
         agreement=findings.agreement(samples.labels, model.labels_),
         clusters=sorted(clusters, key=lambda cluster: cluster["number"]),
         n_pictured=len(pictured),

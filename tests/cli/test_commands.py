@@ -1,0 +1,121 @@
+"""From a file to results, and from a model back to the same results."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from fuzzyext import FuzzyCMeans, load
+
+FEW_STEPS = "--pretrain-steps 4 --joint-steps 4"
+
+
+def assert_same_results(first, second):
+    tables = [pd.read_csv(Path(folder, "memberships.csv")) for folder in (first, second)]
+    pd.testing.assert_frame_equal(*tables, atol=1e-4)
+
+
+def test_vectors(fuzzyext, shops):
+    printed = fuzzyext("vectors shops.csv -k 2-3 --label kind")
+    assert "41 rows, 3 columns, ids from `shop`" in printed.err and "standardised" in printed.err
+    assert "NMI 1.000" in printed.out
+    table = pd.read_csv("shops-clusters/memberships.csv")
+    assert list(table)[:5] == ["shop", "cluster", "confidence", "outlier_score", "membership_0"]
+    memberships = table.filter(like="membership_")
+    np.testing.assert_allclose(memberships.sum(axis=1), 1, atol=1e-5)
+    np.testing.assert_allclose(memberships.max(axis=1), table["confidence"])
+    assert "Clusters in shops.csv" in Path("shops-clusters/report.html").read_text("utf-8")
+
+    shops[["returns", "shop", "sales", "margin"]].to_csv("new.csv", index=False, sep=";")
+    fuzzyext("predict shops-clusters/model.fuzzyext new.csv")
+    assert_same_results("shops-clusters", "new-predicted")
+
+
+def test_long_form_series_of_unequal_length(fuzzyext):
+    random = np.random.default_rng(0)
+    rows = [
+        (
+            f"m{i}",
+            f"2024-01-{t + 1:02}",
+            round(np.sin(t * (0.3 + i % 2)) + random.normal(0, 0.05), 3),
+            "ab"[i % 2],
+        )
+        for i in range(16)
+        for t in range(20 + i // 2)
+        if (i, t) != (3, 5)
+    ]
+    pd.DataFrame(rows, columns=["meter", "day", "load", "kind"]).to_csv("load.csv", index=False)
+    printed = fuzzyext(f"series load.csv -k 2 --label kind --scale series --aligned no {FEW_STEPS}")
+    assert "16 series, 20 to 27 steps, 1 channel" in printed.err and "NMI 1.000" in printed.out
+    model = load("load-clusters/model.fuzzyext")
+    assert (model.scale, model.aligned, model.pretrain_steps) == ("series", False, 4)
+    fuzzyext("predict load-clusters/model.fuzzyext load.csv")
+    assert_same_results("load-clusters", "load-predicted")
+
+
+def test_images(fuzzyext, bars):
+    printed = fuzzyext(f"images bars -k 2 --label folder {FEW_STEPS}")
+    assert "16 grey images" in printed.err and "Left out upright/broken.png" in printed.err
+    assert pd.read_csv("bars-clusters/skipped.csv")["file"].tolist() == ["upright/broken.png"]
+    fuzzyext("predict bars-clusters/model.fuzzyext bars")
+    assert_same_results("bars-clusters", "bars-predicted")
+
+
+def test_colour_images_ask_for_a_backbone(fuzzyext, bars, no_pictures):
+    Image.new("RGB", (16, 16), "red").save(bars / "red.png")
+    error = fuzzyext("images bars -k 2", status=1).err
+    assert "--backbone vit_" in error and "--from-scratch" in error
+    fuzzyext(f"images bars -k 2 --from-scratch {FEW_STEPS}")
+
+
+def test_a_checkpoint_resumes_its_own_fit_only(fuzzyext, shops, no_pictures):
+    for out in ("first", "second"):
+        fuzzyext(f"vectors shops.csv -k 2 --checkpoint progress --out {out}")
+    assert_same_results("first", "second")
+    assert (
+        "other data or settings" in fuzzyext("vectors shops.csv -k 3 --checkpoint progress", 1).err
+    )
+
+
+def test_predict_with_a_model_saved_from_python(fuzzyext, shops):
+    model = FuzzyCMeans(2, random_state=0).fit(shops[["returns", "margin"]])
+    model.save("own.fuzzyext")
+    assert "warning" not in fuzzyext("predict own.fuzzyext shops.csv").err
+    assert pd.read_csv("shops-predicted/memberships.csv")["cluster"].tolist() == list(model.labels_)
+
+
+def test_ids_are_no_formulas(fuzzyext, shops, no_pictures):
+    ids = ["=1+1", "+A1", "-B2", "@SUM(A1)", "-5", "007", 'é, "x"']
+    shops.loc[:6, "shop"] = ids
+    shops.rename(columns={"shop": "=id"}).to_csv("shops.csv", index=False)
+    assert fuzzyext("vectors shops.csv -k 2 --quiet").err == ""
+    written = pd.read_csv("shops-clusters/memberships.csv", dtype=str)["'=id"]
+    assert written[:7].tolist() == ["'" + text for text in ids[:4]] + ids[4:]
+
+
+def test_demo(fuzzyext):
+    pytest.importorskip("aeon")
+    printed = fuzzyext(f"demo {FEW_STEPS}")
+    assert "NMI 0." in printed.out or "NMI 1." in printed.out
+    assert "8/8" in printed.err and not list(Path().iterdir())
+
+
+def test_info(fuzzyext):
+    assert "instruction set" in fuzzyext("info").out
+
+
+def test_help_and_readers_import_no_torch():
+    script = (
+        "import sys, contextlib, fuzzyext.readers, fuzzyext.cli\n"
+        "for command in 'series images vectors predict demo info'.split():\n"
+        "    with contextlib.suppress(SystemExit): fuzzyext.cli.main([command, '--help'])\n"
+        "assert 'torch' not in sys.modules"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.count("examples:") == 6
