@@ -55,5 +55,5 @@ def bars(tmp_path):
         folder = tmp_path / "bars" / ("across" if i % 2 else "upright")
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image if i % 2 else image.T).save(folder / f"{i}.png")
-    (folder / "broken.png").write_text("not a picture")
+    (tmp_path / "bars/upright/broken.png").write_text("not a picture")
     return tmp_path / "bars"

@@ -20,7 +20,7 @@ def assert_same_results(first, second):
 
 
 def test_vectors(fuzzyext, shops):
-    printed = fuzzyext("vectors shops.csv -k 2-3 --label kind")
+    printed = fuzzyext("vectors shops.csv -k 1-2 --label kind")
     assert "41 rows, 3 columns, ids from `shop`" in printed.err and "standardised" in printed.err
     assert "NMI 1.000" in printed.out
     table = pd.read_csv("shops-clusters/memberships.csv")
