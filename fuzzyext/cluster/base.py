@@ -1,6 +1,7 @@
 """What the three estimators share: prediction, scores, seeds, devices and saving."""
 
 import copy
+import math
 import operator
 import os
 import secrets
@@ -276,6 +277,6 @@ def _numpy(values: Tensor) -> np.ndarray:
 
 
 def _finite(memberships: Tensor) -> np.ndarray:
-    if not memberships.sum().isfinite():
+    if not math.isfinite(memberships.sum()):
         raise ValueError("memberships are not finite: some values are NaN or too large")
     return _numpy(memberships)

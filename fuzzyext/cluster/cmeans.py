@@ -124,6 +124,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
         self.random_state = random_state
         self.verbose = verbose
 
+    @torch.inference_mode()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres of ``X`` [N, D]: an array, DataFrame, tensor or memory map.
 
@@ -151,7 +152,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
                 f"centres merged at m={self.m}, so the clusters mean little: "
                 "use m='auto' or a value closer to 1",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
 
         centers = run.centers.cpu().numpy()

@@ -10,10 +10,11 @@ from torch import Tensor
 from fuzzyext.cluster.pending import fcm_distances, fcm_sums
 from fuzzyext.cluster.ranks import Ranks
 
-# Values per chunk, input and output together. This bounds memory and the wait after Ctrl-C.
+# Input values per chunk. This bounds memory and the wait after Ctrl-C.
 CPU_CHUNK = 2**21
 GPU_CHUNK = 2**26
 SHORTEST_CHUNK = 256
+OUTPUT_COST = 4  # in input values: results that stay in the cache are much cheaper to read back
 # A table that needs converting is converted once if the copy is at most this many bytes.
 CPU_COPY = 2**28
 
@@ -53,7 +54,7 @@ class Rows:
         self._resident = False
 
     def __len__(self) -> int:
-        return len(self.source)
+        return int(self.source.shape[0])
 
     def take(self, rows: slice | Tensor) -> Tensor:
         """Return the rows in a slice, or at the indices in a CPU tensor."""
@@ -69,7 +70,7 @@ class Rows:
     def chunks(self, outputs: int = 0) -> Iterator[tuple[Tensor, Tensor | None]]:
         """Yield (rows, weights), with room for ``outputs`` results per row. Never yields none."""
         budget = CPU_CHUNK if self.device.type == "cpu" else GPU_CHUNK
-        length = max(SHORTEST_CHUNK, budget // (self.n_features + outputs))
+        length = max(SHORTEST_CHUNK, budget // (self.n_features + OUTPUT_COST * outputs))
         if self._resident and len(self) <= length:
             yield self.source, self.weight
             return
@@ -105,7 +106,8 @@ class Rows:
 
     def step(self, centers: Tensor, m: float) -> Step:
         """Update ``centers`` [..., K, D] from the rows of all ranks. One with no weight stays."""
-        parts = (fcm_sums(x, centers, m, w) for x, w in self.chunks(centers.shape[:-1].numel()))
+        width = centers.shape[:-1].numel() // OUTPUT_COST  # the op keeps no N x K array
+        parts = (fcm_sums(x, centers, m, w) for x, w in self.chunks(width))
         totals = next(parts)
         for part in parts:
             for total, value in zip(totals, part, strict=True):
@@ -118,10 +120,8 @@ class Rows:
     def nearest(self, centers: Tensor) -> tuple[Tensor, Tensor]:
         """Return each row's squared distance to its nearest centre and its index, on the CPU."""
         found = [fcm_distances(x, centers).min(1) for x, _ in self.chunks(len(centers))]
-        return (
-            torch.cat([part.values.cpu() for part in found]),
-            torch.cat([part.indices.cpu() for part in found]),
-        )
+        distances, labels = (torch.cat(parts).cpu() for parts in zip(*found, strict=True))
+        return distances, labels
 
     def host_weights(self) -> Tensor:
         """Return the weights [N] in float64 on the CPU; ones where none were given."""

@@ -24,6 +24,7 @@ MAX_ITER = 300
 TOL = 1e-4
 ROUGH_TOL = 1e-3  # on a sample, whose own error is larger
 HARDEST_M = 1 + 2**-7
+CHECK_EVERY = 4  # iterations between checks for collapse, which cost as much as a small step
 
 
 class Partition(NamedTuple):
@@ -52,7 +53,6 @@ class Run:
         return replace(self, centers=self.centers.to(device), anchor=anchor)
 
 
-@torch.no_grad()
 def fuzzy_partition(
     x: Tensor,
     n_clusters: int,
@@ -67,13 +67,15 @@ def fuzzy_partition(
     sample_weight: Tensor | None = None,
 ) -> Partition:
     """Cluster ``x`` [N, D]. ``init`` [K, D] replaces the restarts, and keeps its order."""
-    rows = Rows(x.detach(), sample_weight).keep()
-    if init is None:
-        run, _ = search(rows, [n_clusters], seed, m, m_max, n_init)
-    else:
-        run = start_from(rows, init, m, m_max)
-    run = converge(rows, run, max_iter, tol)
-    return Partition(run.centers, run.m, run.history[-1], len(run.history), run.history)
+    with torch.inference_mode():
+        rows = Rows(x.detach(), sample_weight).keep()
+        if init is None:
+            run, _ = search(rows, [n_clusters], seed, m, m_max, n_init)
+        else:
+            run = start_from(rows, init, m, m_max)
+        run = converge(rows, run, max_iter, tol)
+    # The copy is an ordinary tensor, which a loss may use.
+    return Partition(run.centers.clone(), run.m, run.history[-1], len(run.history), run.history)
 
 
 def kmeans(
@@ -138,21 +140,18 @@ def converge(
     rows: Rows, run: Run, max_iter: int, tol: float, watch: Callable[[Run], None] | None = None
 ) -> Run:
     """Iterate to the end, lowering m where centres merge. ``watch`` sees every state."""
-    anchor = run.anchor
-    limits = squared_gaps(run.centers if anchor is None else anchor) / 4
+    limits = squared_gaps(run.centers if run.anchor is None else run.anchor) / 4
     step = None
     while not run.done:
-        centers = (step or rows.step(run.centers, run.m)).centers
-        if anchor is not None and run.m > HARDEST_M and _collapsed(centers, anchor, limits):
-            run, step = Run(anchor, max((1 + run.m) / 2, HARDEST_M), anchor), None
-        else:
-            step = rows.step(centers, run.m)
-            objective = float(step.objective)
-            if not math.isfinite(objective):
-                raise ValueError("the objective is not finite: values are NaN or too large")
-            run.centers = centers
-            run.history.append(objective)
-            run.done = len(run.history) >= max_iter or _settled(centers, step, objective, tol)
+        run.centers = (step or rows.step(run.centers, run.m)).centers
+        step = rows.step(run.centers, run.m)
+        run.history.append(objective := float(step.objective))
+        if not math.isfinite(objective):
+            raise ValueError("the objective is not finite: values are NaN or too large")
+        run.done = len(run.history) >= max_iter or _settled(run.centers, step, objective, tol)
+        check = run.m > HARDEST_M and (run.done or len(run.history) % CHECK_EVERY == 1)
+        if check and run.anchor is not None and _collapsed(step.centers, run.anchor, limits):
+            run, step = Run(run.anchor, max((1 + run.m) / 2, HARDEST_M), run.anchor), None
         if watch:
             watch(run)
     return run
@@ -179,8 +178,9 @@ def _settled(centers: Tensor, step: Step, objective: float, tol: float) -> bool:
     """Whether the next update moves every centre by under ``tol`` of the clusters' radius."""
     if tol == 0:
         return False
-    radius = math.sqrt(objective / (float(step.weights.sum()) or 1))
-    move = torch.linalg.vector_norm(step.centers - centers, dim=1)
+    radius = math.sqrt(objective / (sum(step.weights.tolist()) or 1))
+    move = torch.linalg.vector_norm(step.centers - centers, dim=1).tolist()
+    size = torch.linalg.vector_norm(centers, dim=1).tolist()
     rounding = 2 * torch.finfo(centers.dtype).eps
-    move.sub_(torch.linalg.vector_norm(centers, dim=1), alpha=rounding)
-    return float(move.max()) <= max(tol, rounding) * radius
+    allowed = max(tol, rounding) * radius
+    return all(a <= allowed + rounding * b for a, b in zip(move, size, strict=True))

@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from fuzzyext.cluster.rows import Rows
 from fuzzyext.cluster.swaps import swap_centers
+from fuzzyext.cluster.pending import fcm_distances
 
 LLOYD_STEPS = 100
 LLOYD_GAIN = 1e-4  # a restart ends when a step gains less than this share of its objective
@@ -75,36 +76,30 @@ def kmeans_plusplus(rows: Rows, n_clusters: int, restarts: int, generator: Gener
     distance from the centres so far.
     """
     x = rows.take(slice(None))
-    weights = rows.host_weights().to(x.device).contiguous()
+    weights = x.new_ones(len(x)) if rows.weight is None else rows.weight / rows.weight.sum()
     trials = 2 + int(math.log(n_clusters))
     draws = torch.rand(n_clusters, restarts, trials, generator=generator, dtype=torch.float64)
     draws = draws.to(x.device)
 
-    # Rows are (x, |x|^2, 1), so that one product with (-2 c, 1, |c|^2) gives squared distances.
-    points = x.new_ones(len(x), rows.n_features + 2, dtype=torch.float64)
-    shifted = points[:, :-2].copy_(x).sub_(x[:: len(x) // 63 + 1].median(0).values)
-    points[:, -2] = torch.linalg.vector_norm(shifted, dim=1).square()
-
-    def distances_to(index: Tensor) -> Tensor:  # [R, trials] -> [R, trials, N]
-        picked = points[index]
-        return torch.cat([-2 * picked[..., :-2], picked[..., -2:].flip(-1)], -1) @ points.T
-
+    # The floor keeps rows with no weight out when every row already lies on a centre.
+    floor = (weights > 0).double() * 1e-280
     restart = torch.arange(restarts, device=x.device)
-    first = _pick(weights.expand(restarts, -1), draws[0, :, :1])
-    chosen, closest = [first[:, 0]], distances_to(first)[:, 0]  # [R, N]
+    chosen = [_pick(weights.expand(restarts, -1).double(), draws[0, :, :1])[:, 0]]
+    costs = (fcm_distances(x, x[chosen[0]]).T * weights).contiguous()  # [R, N]
+    options = x.new_empty(restarts, trials, len(x))
     for draw in draws[1:]:
-        # The floor keeps rows with no weight out when every row already lies on a centre.
-        candidates = _pick(closest.clamp_min(1e-200) * weights, draw)
-        distances = distances_to(candidates).clamp_max_(closest.unsqueeze(1))
-        winner = (distances @ weights).argmin(1)
+        candidates = _pick(costs + floor, draw)  # [R, trials]
+        distances = fcm_distances(x, x.index_select(0, candidates.flatten()))
+        torch.mul(distances.T, weights, out=options.view(-1, len(x)))
+        winner = options.clamp_max_(costs.unsqueeze(1)).sum(2).argmin(1)
         chosen.append(candidates[restart, winner])
-        closest = distances[restart, winner]
+        costs = options[restart, winner]
     return x[torch.stack(chosen, 1)]
 
 
 def _pick(chance: Tensor, draws: Tensor) -> Tensor:
     """Turn uniform ``draws`` [R, trials] into indices, in proportion to ``chance`` [R, N]."""
     # In integers, because a running sum of floats is not repeatable on CUDA.
-    edges = (chance * (2.0**52 / chance.sum(1, keepdim=True))).long().cumsum(1)
+    edges = (chance / chance.sum(1, keepdim=True)).mul_(2.0**52).long().cumsum(1)
     index = torch.searchsorted(edges, (draws * edges[:, -1:]).long(), right=True)
     return index.clamp_max_(chance.shape[1] - 1)

@@ -19,53 +19,46 @@ def swap_centers(rows: Rows, centers: Tensor) -> Tensor | None:
     """Return ``centers`` [K, D] after every swap that pays, or None if there is none."""
     if len(centers) < 3:
         return None
-    # On the CPU, where index_add_ sums in a fixed order.
     distances, labels = rows.nearest(centers)
-    weights = rows.host_weights().to(rows.dtype)
-    old = centers.cpu()
-    mass = weights.new_zeros(len(old)).index_add_(0, labels, weights)
-    join = _ward(mass, mass.unsqueeze(1), fcm_distances(old, old)).fill_diagonal_(torch.inf)
-    costs, partners = join.min(1)
-    spread = torch.zeros_like(mass).index_add_(0, labels, weights * distances)
-    if spread.max() <= MARGIN * costs.min():  # no cut can gain more than its cluster's spread
-        return None
+    weights = rows.host_weights()
+    mass = torch.bincount(labels, weights, len(centers))
+    spreads = torch.bincount(labels, weights * distances, len(centers)).tolist()
+    joins = _ward(mass, mass.unsqueeze(1), fcm_distances(centers, centers).cpu())
+    costs, partners = joins.fill_diagonal_(torch.inf).min(1)
 
-    offsets = rows.take(slice(None)).cpu() - old[labels]
-    halves, gains = _cut(offsets, distances * (weights > 0), labels, weights, len(old))
-    new, touched = old.clone(), set[int]()
-    cuts, gain, cost = gains.argsort(descending=True).tolist(), gains.tolist(), costs.tolist()
+    cuts = []
+    least = MARGIN * float(costs.min())
+    for k, spread in enumerate(spreads):
+        if spread > least:  # no cut can gain more than its cluster's spread
+            members = (labels == k).nonzero()[:, 0]
+            cuts.append((*_cut(rows, members, distances, centers[k]), k))
+    cuts.sort(key=lambda cut: -cut[0])
+
+    new, touched = centers.clone(), set[int]()
     for a in costs.argsort(stable=True).tolist():
         b = int(partners[a])
         if a in touched or b in touched:
             continue
-        cut = next((k for k in cuts if k not in touched and k not in (a, b)), None)
-        if cut is None or gain[cut] <= MARGIN * cost[a]:
+        free = (cut for cut in cuts if cut[2] not in touched and cut[2] not in (a, b))
+        gain, halves, k = next(free, (0.0, centers, -1))
+        if gain <= MARGIN * costs[a]:
             break
         if mass[a] > 0:
-            new[b] = torch.lerp(old[b], old[a], mass[a] / (mass[a] + mass[b]))
-        new[a], new[cut] = old[cut] + halves[cut]
-        touched |= {a, b, cut}
-    return new.to(centers.device) if touched else None
+            new[b] = torch.lerp(centers[b], centers[a], float(mass[a] / (mass[a] + mass[b])))
+        new[a], new[k] = halves
+        touched |= {a, b, k}
+    return new if touched else None
 
 
-def _cut(
-    offsets: Tensor, distances: Tensor, labels: Tensor, weights: Tensor, n_clusters: int
-) -> tuple[Tensor, Tensor]:
-    """Run 2-means inside each cluster. Returns the halves' offsets [K, 2, D] and the gains [K]."""
-    reach = distances.new_zeros(n_clusters).scatter_reduce_(0, labels, distances, "amax")
-    candidates = torch.where(distances == reach[labels], torch.arange(len(labels)), 0)
-    farthest = labels.new_zeros(n_clusters).scatter_reduce_(0, labels, candidates, "amax")
-    direction, threshold = offsets[farthest], torch.zeros_like(reach)
-    weighted = offsets * weights.unsqueeze(1)
+def _cut(rows: Rows, members: Tensor, distances: Tensor, center: Tensor) -> tuple[float, Tensor]:
+    """Run 2-means on one cluster, from a cut across its farthest row. Returns (gain, halves)."""
+    x = rows.take(members)
+    cluster = Rows(x, None if rows.weight is None else rows.weight[members]).keep()
+    farthest = x[int((distances[members] * rows.host_weights()[members].sign()).argmax())]
+    halves = torch.stack([farthest, 2 * center - farthest])
     for _ in range(CUT_STEPS):
-        side = direction[labels].mul_(offsets).sum(1) > threshold[labels]
-        half = 2 * labels + side
-        mass = weights.new_zeros(2 * n_clusters).index_add_(0, half, weights).view(-1, 2, 1)
-        sums = offsets.new_zeros(2 * n_clusters, offsets.shape[1]).index_add_(0, half, weighted)
-        halves = torch.where(mass > 0, sums.view(n_clusters, 2, -1) / mass, 0)
-        direction = halves[:, 1] - halves[:, 0]
-        threshold = (direction * halves.mean(1)).sum(1)
-    return halves, _ward(mass[:, 0, 0], mass[:, 1, 0], direction.square().sum(1))
+        halves, mass, _ = cluster.step(halves, 1.0)
+    return float(_ward(mass[0], mass[1], (halves[0] - halves[1]).square().sum())), halves
 
 
 def _ward(first: Tensor, second: Tensor, squared_gap: Tensor) -> Tensor:
