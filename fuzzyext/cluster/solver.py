@@ -2,7 +2,7 @@
 
 FCM collapses on most real data at m = 2: its centres drift onto each other. ``m="auto"`` starts
 from k-means and halves m - 1 until no centre comes closer to its nearest neighbour than half the
-distance it had under k-means, or strays by half that distance, which would leave its group.
+distance it had under k-means, and none drifts away from its group.
 """
 
 import functools
@@ -149,8 +149,8 @@ def converge(
         if not math.isfinite(objective):
             raise ValueError("the objective is not finite: values are NaN or too large")
         run.done = len(run.history) >= max_iter or _settled(run.centers, step, objective, tol)
-        check = run.m > HARDEST_M and (run.done or len(run.history) % CHECK_EVERY == 1)
-        if check and run.anchor is not None and _collapsed(step.centers, run.anchor, limits):
+        check = run.m > HARDEST_M and (run.done or len(run.history) % CHECK_EVERY == 2)
+        if check and run.anchor is not None and _collapsed(rows, run, run.anchor, limits):
             run, step = Run(run.anchor, max((1 + run.m) / 2, HARDEST_M), run.anchor), None
         if watch:
             watch(run)
@@ -168,10 +168,18 @@ def squared_gaps(centers: Tensor) -> Tensor:
     return fcm_distances(centers, centers).fill_diagonal_(torch.inf).amin(1)
 
 
-def _collapsed(centers: Tensor, anchor: Tensor, limits: Tensor) -> bool:
-    strayed = (centers - anchor).square_().sum(1) > limits
+def _collapsed(rows: Rows, run: Run, anchor: Tensor, limits: Tensor) -> bool:
+    """Whether centres have merged, or one has ended far from its group and lost most of it."""
+    if (squared_gaps(run.centers) < limits).any():
+        return True
+    if not run.done:
+        return False
     # Centres that k-means left on one spot have no limit: there are too few distinct rows.
-    return bool(((strayed & (limits > 0)) | (squared_gaps(centers) < limits)).any())
+    strayed = ((run.centers - anchor).square_().sum(1) > limits) & (limits > 0)
+    if not strayed.any():
+        return False
+    now, before = rows.step(torch.stack([run.centers, anchor]), 1.0).weights
+    return bool((strayed & (2 * now < before)).any())
 
 
 def _settled(centers: Tensor, step: Step, objective: float, tol: float) -> bool:

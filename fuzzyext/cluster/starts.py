@@ -11,6 +11,7 @@ from fuzzyext.cluster.pending import fcm_distances
 
 LLOYD_STEPS = 100
 LLOYD_GAIN = 1e-4  # a restart ends when a step gains less than this share of its objective
+CATCH_UP = 10  # or when it is further behind the best than this many such steps
 TIE = 1e-5
 SWAP_ROUNDS = 20
 
@@ -53,9 +54,11 @@ def lloyd(rows: Rows, centers: Tensor) -> Tensor:
     active = list(range(len(centers)))
     for remaining in reversed(range(LLOYD_STEPS)):
         centers, _, objective = rows.step(centers, 1.0)
-        going = []
-        for slot, (restart, value) in enumerate(zip(active, objective.tolist(), strict=True)):
-            if remaining and objectives[restart] - value > LLOYD_GAIN * value:
+        going, values = [], objective.tolist()
+        lead = min(*objectives, *values)
+        for slot, (restart, value) in enumerate(zip(active, values, strict=True)):
+            gain = objectives[restart] - value
+            if remaining and gain > LLOYD_GAIN * value and CATCH_UP * gain > value - lead:
                 going.append(slot)
             else:
                 ends[restart] = centers[slot]

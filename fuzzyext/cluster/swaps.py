@@ -5,6 +5,8 @@ w_a w_b / (w_a + w_b) |c_a - c_b|^2. A swap does both where the cut gains more t
 costs, so it always lowers the objective.
 """
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -12,6 +14,7 @@ from fuzzyext.cluster.pending import fcm_distances
 from fuzzyext.cluster.rows import Rows
 
 CUT_STEPS = 3
+CUTS_TRIED = 4  # for each join, among the widest clusters
 MARGIN = 1.05  # smaller gains are not worth another round of k-means
 
 
@@ -22,30 +25,29 @@ def swap_centers(rows: Rows, centers: Tensor) -> Tensor | None:
     distances, labels = rows.nearest(centers)
     weights = rows.host_weights()
     mass = torch.bincount(labels, weights, len(centers))
-    spreads = torch.bincount(labels, weights * distances, len(centers)).tolist()
+    spreads = torch.bincount(labels, weights * distances, len(centers))
     joins = _ward(mass, mass.unsqueeze(1), fcm_distances(centers, centers).cpu())
     costs, partners = joins.fill_diagonal_(torch.inf).min(1)
 
-    cuts = []
-    least = MARGIN * float(costs.min())
-    for k, spread in enumerate(spreads):
-        if spread > least:  # no cut can gain more than its cluster's spread
-            members = (labels == k).nonzero()[:, 0]
-            cuts.append((*_cut(rows, members, distances, centers[k]), k))
-    cuts.sort(key=lambda cut: -cut[0])
+    @functools.cache
+    def cut(k: int) -> tuple[float, Tensor]:
+        return _cut(rows, (labels == k).nonzero()[:, 0], distances, centers[k])
 
+    excess = spreads - mass * (spreads / mass).nanmedian()  # over a usual cluster of that size
+    widest, ceilings = excess.argsort(descending=True, stable=True).tolist(), spreads.tolist()
     new, touched = centers.clone(), set[int]()
     for a in costs.argsort(stable=True).tolist():
-        b = int(partners[a])
+        b, price = int(partners[a]), MARGIN * float(costs[a])
         if a in touched or b in touched:
             continue
-        free = (cut for cut in cuts if cut[2] not in touched and cut[2] not in (a, b))
-        gain, halves, k = next(free, (0.0, centers, -1))
-        if gain <= MARGIN * costs[a]:
+        # No cut can gain more than its cluster's spread.
+        free = [k for k in widest if ceilings[k] > price and k not in touched and k not in (a, b)]
+        k = next((k for k in free[:CUTS_TRIED] if cut(k)[0] > price), None)
+        if k is None:
             break
         if mass[a] > 0:
             new[b] = torch.lerp(centers[b], centers[a], float(mass[a] / (mass[a] + mass[b])))
-        new[a], new[k] = halves
+        new[a], new[k] = cut(k)[1]
         touched |= {a, b, k}
     return new if touched else None
 
