@@ -13,15 +13,17 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.metrics import normalized_mutual_info_score
 
 import fuzzyext
-from benchmarks.results import save
 from fuzzyext.cluster.base import resolve_device
 
+RESULTS = Path(__file__).parent / "results" / "scale.csv"
 GROUPS = 4
 
 
@@ -80,6 +82,8 @@ def measure(name, shape, device):
         "row": name,
         "estimator": estimator,
         "shape": " x ".join(map(str, shape)),
+        "device": device.type,
+        "threads": torch.get_num_threads(),
         "seconds": round(seconds, 2),
         "input_mb": round(X.nbytes / 1e6),
         "output_mb": round(output / 1e6),
@@ -89,17 +93,28 @@ def measure(name, shape, device):
     }
 
 
+def save(result, path):
+    """Add the result to the table, in place of an earlier one for the same case."""
+    table = pd.DataFrame([result])
+    if path.exists():
+        table = pd.concat([pd.read_csv(path), table])
+    path.parent.mkdir(exist_ok=True)
+    table.drop_duplicates(["row", "shape", "device"], keep="last").to_csv(path, index=False)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--device", type=resolve_device, default="auto")
+    parser.add_argument("--out", type=Path, default=RESULTS)
     options = parser.parse_args()
     fresh_process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
     for name in options.rows:
         for shape in ROWS[name][-2:]:
             with fresh_process() as process:
                 result = process.submit(measure, name, shape, options.device).result()
-            save("scale", result, key=("row", "shape"), device=options.device)
+            print(result, flush=True)
+            save(result, options.out)
 
 
 if __name__ == "__main__":

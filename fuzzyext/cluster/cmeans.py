@@ -40,8 +40,8 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
     init : "k-means++" or array of shape (K, D), default="k-means++"
         Given centres make one run, and the clusters keep their order.
     n_init : int or "auto", default="auto"
-        Restarts of k-means, run as one batch; FCM goes on from the best. ``"auto"`` is 10 up to
-        K = 12, and falls to 1 above K = 64.
+        Restarts of k-means, run as one batch; FCM goes on from the best. ``"auto"`` is 64 // K,
+        at least 1 and at most 8.
     max_iter : int, default=300
         Most iterations at one m. A fit that stops here is still consistent: its memberships and
         objective are those of its centres.

@@ -18,7 +18,7 @@ SWAP_ROUNDS = 20
 
 def default_restarts(n_clusters: int) -> int:
     """With many clusters every restart has flaws, and swaps mend them sooner than luck does."""
-    return min(max(128 // n_clusters, 1), 10) if n_clusters > 1 else 1
+    return min(max(64 // n_clusters, 1), 8) if n_clusters > 1 else 1
 
 
 def best_start(rows: Rows, n_clusters: int, n_init: int | None, generator: Generator) -> Tensor:
