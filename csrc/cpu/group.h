@@ -34,7 +34,10 @@ struct VectorMath {
   static FUZZYEXT_INLINE void store(T* to, Value x) { fuzzyext::store(to, x); }
   static FUZZYEXT_INLINE Value splat(T x) { return fuzzyext::splat(x); }
   static FUZZYEXT_INLINE Value exp2(Value x) { return fuzzyext::exp2(x); }
-  static FUZZYEXT_INLINE Value log2(Value x) { return fuzzyext::log2(x); }
+  // Only input that is not finite, or an unused lane, gives an x that is not positive.
+  static FUZZYEXT_INLINE Value log2(Value x) {
+    return fuzzyext::log2(max(x, splat(std::numeric_limits<T>::min())));
+  }
 };
 
 constexpr int32_t kWholeGroup = 256;  // the largest group that is done whole
