@@ -200,7 +200,13 @@ def _add_table_options(parser: argparse.ArgumentParser) -> Any:
     add("--columns", **_MANY, help="use only these as data")
     add("--ignore", **_MANY, help="leave these out")
     add("--keep", **_MANY, help="these are data, whatever they look like")
-    add("--na-values", **_MANY | {"metavar": "VALUE"}, help="these mean missing, such as -9999")
+    add(
+        "--na-values",
+        nargs="+",
+        action="extend",
+        metavar="VALUE",
+        help="these mean missing, such as -9999",
+    )
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     add("--header", type=_count, metavar="ROW", help="the row of column names; 0 for none")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")

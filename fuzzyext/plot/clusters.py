@@ -101,9 +101,10 @@ def cluster_profiles(
     mean, spread = column_statistics(X)
     offsets = (centers - mean) / spread
     shown = np.sort(np.argsort(-offsets.std(axis=0), kind="stable")[:n])
-    names = columns or list(getattr(X, "columns", range(1, centers.shape[1] + 1)))
+    numbers = [str(j + 1) for j in range(centers.shape[1])]
+    names = list(getattr(X, "columns", numbers) if columns is None or not len(columns) else columns)
     labels = [_shortened(str(names[j])) for j in shown]
-    reach = 1.75 * np.abs(offsets[np.ix_(clusters, shown)]).max() or 1
+    reach = 1.75 * np.abs(offsets[clusters][:, shown]).max() or 1
     for cluster, ax in zip(clusters, axes, strict=True):
         bars = plain_axes(ax).barh(
             range(len(shown)), offsets[cluster, shown], 0.65, color=cluster_color(cluster)

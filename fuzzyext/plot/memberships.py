@@ -31,7 +31,9 @@ def cluster_map(model: Any, X: Any = None, *, n: int = 1000, ax: Axes | None = N
     colors[:, 3] = 0.15 + 0.85 * ((confidence - even) / max(confidence.max() - even, 0.1)).clip(
         0, 1
     )
-    ax.scatter(*places.T, c=colors, s=np.clip(9000 / len(rows), 12, 45), linewidths=0)
+    ax.scatter(
+        places[:, 0], places[:, 1], c=colors, s=np.clip(9000 / len(rows), 12, 45), linewidths=0
+    )
     halo = [patheffects.withStroke(linewidth=3, foreground="white")]
     for cluster in np.unique(labels)[:50]:
         own = places[labels == cluster]

@@ -120,7 +120,7 @@ def _numbers_are_names(
 
     def is_even(cells: list[str]) -> bool:
         steps = gaps(cells)
-        return is_ordered(cells) and np.allclose(steps, steps[0], rtol=1e-3)
+        return is_ordered(cells) and bool(np.allclose(steps, steps[0], rtol=1e-3))
 
     # pandas numbers its columns from 0, and whole numbers stand out above fractions.
     n_numbers = len(gaps(row)) + 1

@@ -1,6 +1,7 @@
 """From readings in time to series: long tables, and tables with one series per column or row."""
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from fuzzyext.readers.times import TimeColumn, show_duration, show_time
 def read_recordings(roles: Roles, options: Options, layout: str) -> tuple[Samples, str]:
     """Read a long table, or one with a series in each column. Says which it turned out to be."""
     table = roles.table
-    data = roles.data("--id, --time, --label")
+    data = roles.data(layout)
     times = [
         TimeColumn(name, table.head[name], options.date_order, options.window is not None)
         for name in roles.time
@@ -41,8 +42,10 @@ def read_recordings(roles: Roles, options: Options, layout: str) -> tuple[Sample
         raise ValueError("the table has no rows of data")
     if times:
         ways, parts = zip(*(column.finish() for column in times), strict=True)
+        if len(ways) > 1 and (ways[0] in ("number", "clock") or ways[1:] != ("clock",)):
+            raise ValueError("--time takes one column, or a date column and then a clock column")
         readings.way = ways[0]
-        readings.times = parts[0] if len(parts) == 1 else list(map(sum, zip(*parts, strict=True)))
+        readings.times = [reduce(np.add, terms) for terms in zip(*parts, strict=True)]
     else:
         readings.times = _row_order(readings.codes)
         table.notes.append("There is no time column, so the rows are taken as successive steps.")

@@ -1,5 +1,6 @@
 """Decide which columns of a table are ids, times, labels and data, or say what would decide it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -90,27 +91,39 @@ class Roles:
             cells = self.table.head[name]
             if self.id is None and len(set(cells)) == len(cells):
                 self.id = self.take(name)
+        for name in groups[0] + groups[1]:  # an id by its name, with a few repeats or blanks
+            cells = self.table.head[name]
+            if self.id is None and 2 * len(set(cells)) > len(cells):
+                self.id = self.take(name)
 
-    def data(self, options_that_settle: str, are_steps: bool = False) -> list[str]:
-        """The data columns. Stops at one that may as well be an id, a time or a label."""
-        sure = ("id", "time", "label", "total")
+    def data(self, layout: str) -> list[str]:
+        """The data columns. Stops at one that may as well be an id, a time or a label.
+
+        `layout` is that of the series, or "vectors".
+        """
         numeric = self.numeric()
+        sure = {"id", "time", "label"} | ({"total"} if layout in ("rows", "columns") else set())
+        if layout == "long" and len(numeric) == 1:
+            sure.remove("label")  # forecasters call their one value column the target
         data = self.columns or [name for name in numeric if self.hints.get(name) not in sure]
         shape = headings.common_shape(data) if self.table.has_header else None
         filled = [name for name in data if name not in self.hints or self._has_cells(name)]
         for name in filled if len(filled) > 1 and not self.columns else []:
             if name in self.hints and (shape is None or headings.shape_of(name) != shape):
                 doubt = self._doubt(name, filled)
-                if are_steps and headings.names_steps(shape):
+                if layout == "rows" and headings.names_steps(shape):
                     doubt = doubt or "is not named like the other steps"
                 if doubt:
-                    raise doubtful(name, doubt, options_that_settle)
+                    raise doubtful(
+                        name, doubt, "--id, " + "--time, " * (layout != "vectors") + "--label"
+                    )
         used = set(data)
         unused = [name for name in self.free if name not in used and self._has_cells(name)]
         if unused and not self.columns:
             self.table.notes.append(f"Not used as data: {listed(unused)}.")
         if not data:
-            raise ValueError(f"no column of numbers is left as data, of {listed(self.table.names)}")
+            hint = f"; pass --keep if {listed(numeric)} is data" if numeric else ""
+            raise ValueError(f"none of {listed(self.table.names)} is left as numeric data{hint}")
         return data
 
     def counts_up(self, name: str) -> bool:
@@ -126,11 +139,17 @@ class Roles:
         others = self._beside(name)
         if not any(map(self._is_whole, others)):
             return True
-        spread = np.median([len(set(self.table.head[other])) for other in others])
-        return not self.table.has_header and bool(spread > 4 * n_classes)
+        if self.table.has_header:
+            return False
+        # Among whole numbers with no names, classes stand out by being few, or evenly used.
+        tallies = [Counter(self.table.head[other]) for other in others]
+        commonest = np.median([max(tally.values()) for tally in tallies])
+        is_even = max(Counter(values).values()) <= min(2 * len(values) / n_classes, commonest / 3)
+        return bool(is_even or np.median([len(tally) for tally in tallies]) > 4 * n_classes)
 
     def _beside(self, name: str) -> list[str]:
-        return [other for other in self.numeric()[:20] if other != name]
+        numeric = self.numeric()
+        return [other for other in numeric[:: len(numeric) // 40 + 1] if other != name]
 
     def _doubt(self, name: str, data: Sequence[str]) -> str | None:
         hint = self.hints[name]
@@ -141,12 +160,12 @@ class Roles:
         is_edge = name in (data[0], data[-1])
         if (is_edge or self.table.has_header) and self.counts_up(name):
             return "counts up like an id or a time"
-        if not is_edge or not self._is_whole(name):
+        if self.time or not (is_edge or self.table.has_header) or not self._is_whole(name):
             return None
-        values = self.table.head_numbers(name)
-        if self.looks_like_label(name) and not self.time:
+        if self.looks_like_label(name):
             return "holds a few whole numbers, like a label"
-        if self.id is None and not self.time and len(set(values)) == len(values) >= 10:
+        values = self.table.head_numbers(name)
+        if is_edge and self.id is None and len(set(values)) == len(values) >= 10:
             is_sorted = (np.diff(values) > 0).all()
             stands_out = not any(map(self._is_whole, self._beside(name)))
             if is_sorted or (stands_out and name == data[0]):

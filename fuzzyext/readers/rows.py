@@ -19,8 +19,11 @@ def read_rows(roles: Roles, data: list[str]) -> Samples:
     values = np.concatenate([chunk.values for chunk in chunks])
     samples = Samples(values, range(1, len(values) + 1), columns=data, notes=roles.table.notes)
     if naming:
+        rows = np.concatenate([chunk.rows for chunk in chunks])
         parts = zip(*(strings[name] for name in naming), strict=True)
-        samples.ids = [" ".join(part) for part in parts]
+        samples.ids = [
+            " ".join(part).strip() or f"row {row}" for part, row in zip(parts, rows, strict=True)
+        ]
         samples.id_name = " ".join(naming) if roles.table.has_header else "id"
     if roles.label:
         samples.labels = strings[roles.label]

@@ -92,7 +92,7 @@ def _read_table(path: Path, given: Options, like: dict[str, Any] | None) -> tupl
 
 
 def _read_series_in_rows(roles: Roles, options: Options) -> Samples:
-    steps = roles.data("--id, --time, --label", are_steps=True)
+    steps = roles.data("rows")
     steps = [name for name in steps if not name.startswith("unnamed ")]
     shapes = {headings.shape_of(name) for name in steps}
     numbers = [re.findall(r"\d+", name) for name in steps]

@@ -78,7 +78,7 @@ def _untimed_layout(roles: Roles, shape: str | None) -> str:
             f"found no time column and no ids; name one with --time or --id, or {_ASK}"
         )
     cells = table.head[roles.id] if roles.id else ()
-    if not cells or len(set(cells)) < len(cells):
+    if roles.id is None or len(set(cells)) < len(cells):
         raise ValueError(
             "ids repeat, but found no time column; name it with --time, or pass --layout long if "
             "the readings are in order, or --layout rows if each row is a series"

@@ -168,6 +168,7 @@ class DelimitedTable(Table):
                 yield self._without_totals(self._without_footnotes(previous))
 
     def _named_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame.copy()  # joins the columns into blocks, without which wide tables crawl
         frame.index += self._body + 1
         filled = frame.notna().to_numpy()
         for row in frame.index[filled[:, len(self.names) :].any(axis=1)][:1]:

@@ -63,7 +63,7 @@ def _read_untimed(cases: list[str]) -> list[np.ndarray] | np.ndarray:
 
 def _read_timed(cases: list[str], labels: list[str] | None, options: Options) -> Samples:
     # aeon drops the times, and with them signs and whole numbers, so these pairs are read here.
-    found = []
+    found: list[Any] = []
     for i, case in enumerate(cases):
         if re.sub(rf"{_READING}|[\s,:]", "", case):
             raise ValueError(f"series {i + 1} is not a list of (time,value) pairs")

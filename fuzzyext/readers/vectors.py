@@ -50,7 +50,7 @@ def read_vectors(
             merged = given.inherit(like)
             roles = Roles(open_table(file, merged), given, like)
             roles.find_row_id()
-            samples = read_rows(roles, roles.data("--id, --label"))
+            samples = read_rows(roles, roles.data("vectors"))
             if not roles.columns:
                 _drop_empty_columns(samples)
             samples.settings = merged.settings(id=roles.id, columns=samples.columns)

@@ -109,6 +109,8 @@ def test_date_and_clock_in_two_columns(file):
     frame = long(pd.date_range("2024-01-28 21:00", periods=8, freq="h"))
     frame = frame.assign(date=frame["time"].dt.date, time=frame["time"].dt.time)
     assert_array_equal(read_series(file(frame)).data[:, 0], VALUES)
+    with pytest.raises(ValueError, match="a date column and then a clock column"):
+        read_series(file(frame.assign(time=range(24))), time=["date", "time"])
 
 
 def test_ambiguous_dates(file):

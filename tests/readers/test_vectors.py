@@ -53,6 +53,18 @@ def test_a_doubtful_column_stops_until_it_is_named(file, name, values):
     assert read_vectors(path, columns=["h", name]).columns == ["h", name]
 
 
+def test_a_label_among_unnamed_whole_numbers(file):
+    pixels = np.random.default_rng(0).integers(0, 17, (200, 8)) * (np.arange(200) % 4 == 0)[:, None]
+    text = pd.DataFrame(pixels).assign(digit=np.arange(200) % 10).to_csv(index=False, header=False)
+    with pytest.raises(ValueError, match="column `9`.*--label"):
+        read_vectors(file(text))
+
+
+def test_ids_may_repeat_or_be_blank(file):
+    samples = read_vectors(file("name,x\na,1.5\n,2.5\nb,0.5\nb,7.5\n"))
+    assert samples.ids == ["a", "row 3", "b", "b"]
+
+
 def test_ordinary_whole_numbers_are_data(file):
     random = np.random.default_rng(0)
     people = {
