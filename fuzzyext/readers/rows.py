@@ -24,7 +24,8 @@ def read_rows(roles: Roles, data: list[str]) -> Samples:
         samples.ids = [
             " ".join(part).strip() or f"row {row}" for part, row in zip(parts, rows, strict=True)
         ]
-        samples.id_name = " ".join(naming) if roles.table.has_header else "id"
+        is_named = roles.table.has_header and not naming[0].startswith("unnamed ")
+        samples.id_name = " ".join(naming) if is_named else "id"
     if roles.label:
         samples.labels = strings[roles.label]
     return samples

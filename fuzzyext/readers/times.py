@@ -167,7 +167,7 @@ def show_duration(seconds: float) -> str:
         "minute": 60,
     }
     for name, size in units.items():
-        count = round(seconds / size, 6)
+        count = round(float(seconds) / size, 6)
         if count >= 1 and count.is_integer():
             return f"{count:g} {name}" + "s" * (count > 1)
     return f"{seconds:g} s"
