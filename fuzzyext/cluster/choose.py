@@ -63,11 +63,12 @@ def partition_score(points: Tensor, memberships: Tensor) -> float:
 
     The plain silhouette keeps rising as clusters get further apart, so it joins two clear groups
     whenever a third is far away. Here each row counts as fully separated at 0.7, and the entropy
-    of the cluster sizes decides among partitions that are about equally well separated.
+    of the cluster sizes decides among partitions that are about equally well separated. That
+    bonus fades where separation is poor, since it would cut noise into ever more pieces.
     """
     index = fixed_sample(len(points))
     labels = memberships[index].argmax(1)
-    separation = silhouettes(points[index], labels).clamp_max(CLEAR_SILHOUETTE) / CLEAR_SILHOUETTE
-    shares = torch.bincount(labels.cpu()).double() / len(labels)
-    entropy = math.fsum(torch.special.entr(shares).tolist())
-    return float(separation.mean()) * (1 + DETAIL_BONUS * entropy)
+    values = silhouettes(points[index], labels).clamp_max(CLEAR_SILHOUETTE)
+    separation = float(values.mean()) / CLEAR_SILHOUETTE
+    entropy = float(torch.special.entr(torch.bincount(labels.cpu()) / len(labels)).sum())
+    return separation + DETAIL_BONUS * separation**2 * entropy

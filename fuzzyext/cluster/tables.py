@@ -38,25 +38,23 @@ def check_table(X: Any, name: str = "X", allow_empty: bool = False) -> Table:
         if not X.shape[1] or not (len(X) or allow_empty):
             raise ValueError(f"{name} is empty: its shape is {tuple(X.shape)}")
     else:
-        values = check_array(
-            X.detach().cpu() if isinstance(X, Tensor) else X,
-            ensure_all_finite=False,
-            ensure_min_samples=0 if allow_empty else 1,
-            input_name=name,
-        )
-        if values.dtype.kind not in "biuf":
-            if values.dtype.kind != "O":
-                raise ValueError(f"{name} must hold numbers; got {values.dtype}")
-            values = values.astype(np.float64)
-        if values.dtype.itemsize > 8:
-            values = values.astype(np.float64)
-        if np.ma.is_masked(X):
-            raise ValueError(f"{name} has masked values: fill them or drop their rows")
+        values = _as_array(X.detach().cpu() if isinstance(X, Tensor) else X, name, allow_empty)
     floating = (
         values.is_floating_point() if isinstance(values, Tensor) else values.dtype.kind == "f"
     )
     wide = values.dtype.itemsize > (4 if floating else 2)
     return Table(values, _largest(values, wide, name), wide)
+
+
+def _as_array(X: Any, name: str, allow_empty: bool) -> np.ndarray:
+    if np.ma.is_masked(X):
+        raise ValueError(f"{name} has masked values: fill them or drop their rows")
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"):
+        fewest = 0 if allow_empty else 1
+        X = check_array(X, ensure_all_finite=False, ensure_min_samples=fewest, input_name=name)
+    if X.dtype.kind not in "biufO":
+        raise ValueError(f"{name} must hold numbers; got {X.dtype}")
+    return X.astype(np.float64) if X.dtype.kind == "O" or X.dtype.itemsize > 8 else X
 
 
 def _largest(values: Any, wide: bool, name: str) -> float:
