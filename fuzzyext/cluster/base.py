@@ -82,7 +82,8 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
         modelfile.write_model(path, type(self), settings, fitted)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_cache"}
+        state = super().__getstate__().items()
+        return {n: v.cpu() if isinstance(v, Tensor) else v for n, v in state if n != "_cache"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -27,7 +27,7 @@ class Ranks:
         if not self.distributed:
             return parts
         message = torch.cat([part.flatten() for part in parts])
-        message = message.to("cuda" if dist.get_backend() == "nccl" else "cpu")
+        message = message.to("cpu" if "cpu:" in dist.get_backend_config() else "cuda")
         dist.all_reduce(message)
         pieces = message.to(parts[0].device).split([part.numel() for part in parts])
         return tuple(piece.view_as(part) for piece, part in zip(pieces, parts, strict=True))

@@ -64,7 +64,7 @@ class Rows:
             return x
         x = (as_tensor(x) if on_host else x).to(self.device)
         if self.scaling:
-            x = (x - self.scaling[0]).div_(self.scaling[1])
+            x = x.to(torch.float64, copy=True).sub_(self.scaling[0]).div_(self.scaling[1])
         return x.to(self.dtype).contiguous()
 
     def chunks(self, outputs: int = 0) -> Iterator[tuple[Tensor, Tensor | None]]:

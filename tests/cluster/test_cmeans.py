@@ -125,6 +125,8 @@ def test_every_form_of_a_table_gives_one_result(form, device):
     fits = [FuzzyCMeans(3, device=device, random_state=0).fit(x) for x in (X, FORMS[form](X))]
     assert_same_fit(*fits)
     np.testing.assert_array_equal(fits[0].predict(FORMS[form](X)), fits[0].labels_)
+    scaled = [FuzzyCMeans(3, standardize=True, random_state=0).fit(x) for x in (X, FORMS[form](X))]
+    assert_same_fit(*scaled)
 
 
 @pytest.mark.parametrize("n_outliers, k", [(5, 3), (1, 4)])

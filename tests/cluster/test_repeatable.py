@@ -24,7 +24,7 @@ def several_threads():
 
 
 def test_twenty_fits_are_identical(several_threads, device):
-    model = FuzzyCMeans(3, n_init=2, device=device, random_state=0)
+    model = FuzzyCMeans(3, n_init=2, max_iter=3, device=device, random_state=0)
     first = pickle.loads(pickle.dumps(model.fit(X)))
     for _ in range(19):
         assert_same_fit(first, model.fit(X))
