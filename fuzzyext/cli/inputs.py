@@ -21,10 +21,18 @@ def read(
         return reader(args.input, like=like, **options)
     for name in options.keys() - {"id", "label", "array"}:
         raise ValueError(f"--{name.replace('_', '-')} does not apply to images")
-    size = BACKBONE_SIZE if getattr(args, "backbone", True) else SCRATCH_SIZE
+    # Images for a model from Python, whose needs are not known, are kept large and whole.
+    backbone = getattr(args, "backbone", None)
+    size = SCRATCH_SIZE if args.command == "images" and not backbone else BACKBONE_SIZE
     verbose = not args.quiet and shard[0] == 0
     return readers.read_images(
-        args.input, size=size, like=like, shard=shard, verbose=verbose, **options
+        args.input,
+        size=size,
+        crop=bool(backbone),
+        like=like,
+        shard=shard,
+        verbose=verbose,
+        **options,
     )
 
 

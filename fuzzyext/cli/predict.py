@@ -69,7 +69,7 @@ def _own_device(device: str, n_ranks: int) -> str:
 def _predict(model: Any, args: Namespace, rank: int, n_ranks: int) -> Part:
     kind = next(kind for kind, name in ESTIMATORS.items() if name == type(model).__name__)
     names = list(getattr(model, "feature_names_in_", []))  # from a model fitted on a DataFrame
-    like = model.metadata_.get("reader", {"columns": names})
+    like = model.metadata_.get("reader", {"columns": names} if names else {})
     samples = inputs.read(kind, args, like, (rank, n_ranks))
     if n_ranks == 1:
         inputs.announce(samples, args.quiet)
@@ -78,7 +78,7 @@ def _predict(model: Any, args: Namespace, rank: int, n_ranks: int) -> Part:
     if not len(samples):
         return replace(samples, data=None), np.empty((0, model.n_clusters_), "f"), np.empty(0, "f")
     data = pd.DataFrame(samples.data, columns=names) if names else samples.data
-    return replace(samples, data=None), model.predict_proba(data), model.score_samples(data)
+    return replace(samples, data=None), *model.assess(data)
 
 
 def _joined(parts: list[Part]) -> Part:

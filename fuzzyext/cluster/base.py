@@ -58,6 +58,17 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
         X = self._checked(X)
         return self._outlier_scores(X)
 
+    def assess(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return ``predict_proba(X)`` and ``score_samples(X)``, in one pass over the samples."""
+        X = self._checked(X)
+        memberships, outlier_scores = Column(X), Column(X)
+        groups = np.flatnonzero(self._groups()).tolist()
+        for points, centers, scores in self._with_centers(X):
+            memberships.append(_finite(fcm_memberships(points, centers, self.m_)))
+            scores = _closeness(points, centers[groups]) if scores is None else scores
+            outlier_scores.append(_numpy(scores))
+        return memberships.values(), outlier_scores.values()
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the FCM objective of ``X`` at the fitted centres. ``y`` is ignored."""
         X = self._checked(X)

@@ -35,10 +35,12 @@ def cluster_map(model: Any, X: Any = None, *, n: int = 1000, ax: Axes | None = N
         places[:, 0], places[:, 1], c=colors, s=np.clip(9000 / len(rows), 12, 45), linewidths=0
     )
     halo = [patheffects.withStroke(linewidth=3, foreground="white")]
+    lettering: Any = {"ha": "center", "va": "center", "weight": "bold", "path_effects": halo}
     for cluster in np.unique(labels)[:50]:
         own = places[labels == cluster]
         x, y = own[np.argmin(np.abs(own - np.median(own, axis=0)).sum(axis=1))]
-        ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", path_effects=halo)
+        aside = (0, 0) if len(own) > 20 else (8, 8)  # or it would hide a small cluster
+        ax.annotate(str(cluster), (x, y), aside, textcoords="offset points", **lettering)
     ax.set(xticks=[], yticks=[], frame_on=False)
     return ax
 

@@ -28,6 +28,7 @@ def read_images(
     path: str | os.PathLike[str],
     *,
     size: int = 224,
+    crop: bool = False,
     label: str | None = None,
     id: str | None = None,
     array: str | None = None,
@@ -46,6 +47,8 @@ def read_images(
         A folder, one image, or an npy or npz file, whose array is returned as it is.
     size : int, default=224
         Images are shrunk until they have at most ``size * size`` pixels.
+    crop : bool, default=False
+        Keep only each image's central square, undistorted, as pretrained backbones expect.
     label : str, optional
         "folder" takes each image's subfolder as its known class. In an npz file, an array's name.
     id, array : str, optional
@@ -83,7 +86,7 @@ def read_images(
         rank, n_shards = shard if root.is_dir() else (0, 1)
         files = files[len(files) * rank // n_shards : len(files) * (rank + 1) // n_shards]
         base = root if root.is_dir() else root.parent
-        samples = _decode_all(files, base, size, like or {}, verbose)
+        samples = _decode_all(files, base, size, {"crop": crop} | (like or {}), verbose)
         if not len(samples) and n_shards == 1:
             raise ValueError("no image could be read; {}: {}".format(*samples.skipped[0]))
     if label:
@@ -120,13 +123,13 @@ def _raise_unless_file(error: OSError) -> None:
 def _decode_all(
     files: list[Path], base: Path, size: int, like: dict[str, Any], verbose: bool
 ) -> Samples:
-    height, width = like.get("shape") or _working_shape(files, size)
+    height, width = like.get("shape") or _working_shape(files, size, like["crop"])
     data = np.empty((len(files), 3, height, width), dtype=np.uint8)
     ids: list[str] = []
     skipped, deep = [], {}
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
-        decoded = pool.map(partial(_decode, size=(width, height)), files)
+        decoded = pool.map(partial(_decode, size=(width, height), crop=like["crop"]), files)
         bar = tqdm(decoded, "Reading", len(files), leave=False, unit="image", disable=not verbose)
         for file, pixels in zip(files, bar, strict=True):
             name = os.fsencode(file.relative_to(base).as_posix()).decode(errors="replace")
@@ -155,11 +158,13 @@ def _decode_all(
         for image in [] if all_grey else data:
             image[0] = Image.fromarray(image.transpose(1, 2, 0)).convert("L")
         data = data[:, :1].copy()
-    settings = {"shape": [height, width], "channels": channels, "white": white if deep else None}
+    settings = like | {"shape": [height, width], "channels": channels}
+    if deep:
+        settings["white"] = white
     return Samples(data, ids, id_name="file", skipped=skipped, settings=settings)
 
 
-def _working_shape(files: list[Path], size: int) -> tuple[int, int]:
+def _working_shape(files: list[Path], size: int, crop: bool) -> tuple[int, int]:
     """The median height and width of some of the images, shrunk to the bound on pixels."""
     shapes = []
     for file in files[:: len(files) // 200 + 1]:
@@ -169,12 +174,14 @@ def _working_shape(files: list[Path], size: int) -> tuple[int, int]:
                 shapes.append(image.size if on_its_side else image.size[::-1])
         except _DECODING_ERRORS:
             continue  # reported when it is decoded
+    if crop:
+        shapes = [(min(shape), min(shape)) for shape in shapes]
     shape = np.median(shapes or [(size, size)], axis=0)
     height, width = (shape * min(1, size / np.sqrt(shape.prod()))).round().clip(1)
     return int(height), int(width)
 
 
-def _decode(file: Path, size: tuple[int, int]) -> np.ndarray | str:
+def _decode(file: Path, size: tuple[int, int], crop: bool) -> np.ndarray | str:
     """Give uint8 [H, W, 3], float32 [H, W] for more than 8 bits, or the reason for failing."""
     try:
         with Image.open(file) as opened:
@@ -184,7 +191,9 @@ def _decode(file: Path, size: tuple[int, int]) -> np.ndarray | str:
                 image = opened.convert("F")
             else:
                 image = opened.convert("RGBA" if opened.has_transparency_data else "RGB")
-        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3.0)
+        left, top = ((side - min(image.size)) / 2 if crop else 0 for side in image.size)
+        box = (left, top, image.width - left, image.height - top)
+        image = image.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=3.0)
     except UnidentifiedImageError:
         return "not an image in a format that can be read"
     except _DECODING_ERRORS as error:

@@ -29,6 +29,16 @@ def test_one_picture_in_many_forms(tmp_path):
     np.testing.assert_allclose(samples.data[:, :, -4, 4], [[0, 0, 255]] * 5, atol=8)
 
 
+def test_a_crop_is_the_central_square(tmp_path):
+    image = Image.new("RGB", (90, 30), "red")
+    image.paste("blue", (28, 0, 62, 30))
+    image.save(tmp_path / "wide.png")
+    image.rotate(90, expand=True).save(tmp_path / "tall.png")
+    samples = read_images(tmp_path, crop=True)
+    assert samples.data.shape == (2, 3, 30, 30) and not samples.data[:, 0].any()
+    np.testing.assert_array_equal(read_images(tmp_path, like=samples.settings).data, samples.data)
+
+
 def test_transparent_is_white_whatever_lies_under_it(tmp_path):
     Image.new("RGBA", (8, 8), (9, 200, 9, 0)).save(tmp_path / "a.png")
     Image.new("LA", (16, 16), (0, 0)).save(tmp_path / "b.png")
