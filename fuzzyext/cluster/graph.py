@@ -57,6 +57,7 @@ class Graph:
         self.offsets = torch.searchsorted(rows, torch.arange(self.size))
         degrees = torch.bincount(rows, weights)
         scale = (degrees + DEGREE_FLOOR * degrees.mean()).rsqrt()
+        self.own_share = degrees * scale.square()  # of each degree, without the floor
         self.weights = weights * scale[rows] * scale[self.columns]
 
     def times(self, x: Tensor) -> Tensor:
@@ -86,6 +87,11 @@ class Graph:
             if residual.norm(dim=0).max() < 1e-4:
                 break
         return values.flip(0)[:count], vectors.flip(1)[:, :count]
+
+    def cuts(self, vectors: Tensor) -> Tensor:
+        """How much edge weight each eigenvector cuts: 0 for a piece that nothing joins."""
+        kept = (vectors * self.times(vectors.contiguous())).sum(0)
+        return (1 - kept / (self.own_share @ vectors.square())).clamp_(min=0)
 
     def _amplify(self, x: Tensor, floor: float) -> Tensor:
         """Apply a polynomial that is small below ``floor`` and about 1,000 at eigenvalue 1."""

@@ -1,11 +1,13 @@
 """The cluster space of an embedding: spectral coordinates, and the map that reaches them."""
 
+import functools
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fuzzyext.cluster.axes import principal_axes
 from fuzzyext.cluster.choose import choose_k
 from fuzzyext.cluster.graph import (
     MAX_NEIGHBORS,
@@ -14,12 +16,17 @@ from fuzzyext.cluster.graph import (
     distinct,
     nearest,
     neighbor_count,
+    own_neighbors,
 )
 from fuzzyext.cluster.solver import Partition, fuzzy_partition
-from fuzzyext.cluster.pending import fcm_memberships
+from fuzzyext.ops import fcm_memberships
 
 HEAD_NEIGHBORS = 8
 COMPONENTS = 32
+LOOSE_CUT = 0.004  # a piece that is joined to the rest by less is as good as separate
+MAX_EDGES = 2**21
+# Between these ratios of the K-th cut to the next, the graph's K pieces go from clear to unclear.
+CLEAR, UNCLEAR = 0.1, 0.3
 
 
 class Head(NamedTuple):
@@ -30,10 +37,10 @@ class Head(NamedTuple):
     """
 
     anchors: Tensor  # [n, D]
-    coordinates: Tensor  # [n, K]
+    coordinates: Tensor  # [n, E]
 
     def __call__(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
-        """Points [N, K] in cluster space, and minus the mean distance to the nearest anchors."""
+        """Points [N, E] in cluster space, and minus the mean distance to the nearest anchors."""
         return self.place(nearest(embedding, self.anchors, min(HEAD_NEIGHBORS, len(self.anchors))))
 
     def place(self, neighbors: Neighbors) -> tuple[Tensor, Tensor]:
@@ -50,53 +57,89 @@ class Clusters(NamedTuple):
     """A fuzzy partition of n embedded samples."""
 
     embedding: Tensor  # [n, D]
-    neighbors: Tensor  # [n, k]: each sample's nearest samples, itself or its copy first
     head: Head | None  # None where the cluster space is the embedding itself
-    points: Tensor  # [n, K] in cluster space
+    points: Tensor  # [n, E] in cluster space
     partition: Partition
     memberships: Tensor  # [n, K]
 
 
+class Spectrum(NamedTuple):
+    """The leading eigenpairs of a graph, and the share of edge weight that each cuts."""
+
+    values: Tensor
+    vectors: Tensor
+    cuts: Tensor
+
+    def ratio(self, n_clusters: int) -> float:
+        """Near 0 if the graph has just that many clear pieces, and near 1 if it has not."""
+        cuts = self.cuts[: n_clusters + 1].sort().values
+        return float((cuts[-2] + 1e-5) / (cuts[-1] + 1e-5))
+
+
 class Space:
-    """Partitions of one embedding [n, D] through its neighbour graph."""
+    """Partitions of one embedding [n, D]. Its distinct rows are the anchors."""
 
     def __init__(self, embedding: Tensor, seed: int) -> None:
         self.embedding, self.seed = embedding, seed
         self.rows = distinct(embedding)
         self.anchors = embedding[self.rows]
         self.neighbors = nearest(embedding, self.anchors, min(MAX_NEIGHBORS + 1, len(self.rows)))
-        centered = self.anchors - self.anchors.mean(0)
-        self.components = F.normalize(centered @ principal_axes(centered, COMPONENTS))
 
     def partition(self, n_clusters: int, m: float | str = "auto", blend: float = 1.0) -> Clusters:
-        """Run FCM on the graph's leading eigenvectors.
+        """Run FCM on the leading eigenvectors of the neighbour graph.
 
-        Beside them stand the embedding's principal components, with weight ``blend``. They keep
-        the graph from spending a cluster on a small tight piece.
+        Where the graph's pieces are unclear, K further eigenvectors and the embedding's principal
+        components, with weight ``blend``, join in. They keep the graph from spending a cluster on
+        a small tight piece.
         """
-        spectral = self._coordinates(n_clusters).to(self.anchors.device)
-        head = Head(self.anchors, torch.cat([spectral, blend * self.components], 1))
-        points, _ = head.place(self.neighbors)
-        found = fuzzy_partition(points, n_clusters, seed=self.seed, m=m, m_max=1.5)
-        memberships = fcm_memberships(points, found.centers, found.m)
-        neighbors = self.rows[self.neighbors.indices]
-        return Clusters(self.embedding, neighbors, head, points, found, memberships)
+        head = Head(self.anchors, self._coordinates(n_clusters, blend))
+        return self._cluster(head, head.place(self.neighbors)[0], n_clusters, m)
+
+    def plain_partition(self, n_clusters: int, m: float | str) -> Clusters:
+        """Run FCM on the embedding itself."""
+        return self._cluster(None, self.embedding, n_clusters, m)
 
     def choose(self, candidates: list[int]) -> tuple[int, dict[int, float]]:
         """The best of several values of K, and the score of each."""
         return choose_k(candidates, lambda k: (self.embedding, self.partition(k).memberships))
 
-    def _coordinates(self, n_clusters: int) -> Tensor:
+    def spectrum(self, n_clusters: int) -> Spectrum:
+        """Of a graph with at most ``n_clusters`` separate pieces, if more neighbours can join them.
+
+        Near-copies fill each other's neighbourhoods, and would otherwise break it into many.
+        """
         size = len(self.rows)
-        if size <= n_clusters:
-            return torch.eye(size, n_clusters)
-        k = neighbor_count(size, n_clusters)
-        graph = Graph(Neighbors(*(x[self.rows, 1 : k + 1] for x in self.neighbors)))
-        values, vectors = graph.eigenvectors(2 * n_clusters, self.seed)
-        roughness = (values[0] - values) / (values[0] - values[n_clusters]).clamp(min=1e-6)
-        return F.normalize(vectors * torch.exp(-0.5 * roughness))
+        k, most = neighbor_count(size, n_clusters), min(size // (2 * n_clusters), MAX_EDGES // size)
+        neighbors = Neighbors(*(x[self.rows, 1 : k + 1] for x in self.neighbors))
+        while True:
+            graph = Graph(neighbors)
+            values, vectors = graph.eigenvectors(2 * n_clusters, self.seed)
+            cuts = graph.cuts(vectors)
+            if cuts[: n_clusters + 1].max() > LOOSE_CUT or k >= most:
+                return Spectrum(values, vectors, cuts)
+            k = min(3 * k, most)
+            neighbors = own_neighbors(self.anchors, k)
 
+    @functools.cached_property
+    def components(self) -> Tensor:
+        centered = self.anchors - self.anchors.mean(0)
+        return F.normalize(centered @ principal_axes(centered, COMPONENTS))
 
-def principal_axes(centered: Tensor, count: int) -> Tensor:
-    """The directions [D, at most count] along which the rows of ``centered`` vary most."""
-    return torch.linalg.eigh(centered.T @ centered).eigenvectors.flip(1)[:, :count]
+    def _coordinates(self, n_clusters: int, blend: float) -> Tensor:
+        device = self.anchors.device
+        if len(self.rows) <= n_clusters:
+            return torch.eye(len(self.rows), n_clusters, device=device)
+        spectrum = self.spectrum(n_clusters)
+        doubt = min(max((spectrum.ratio(n_clusters) - CLEAR) / (UNCLEAR - CLEAR), 0), 1)
+        drops = spectrum.values[0] - spectrum.values
+        weights = torch.exp(-0.5 * drops / drops[n_clusters].clamp(min=1e-6))
+        weights[n_clusters:] *= doubt
+        spectral = F.normalize(spectrum.vectors * weights).to(device)
+        return torch.cat([spectral, blend * doubt * self.components], 1)
+
+    def _cluster(
+        self, head: Head | None, points: Tensor, n_clusters: int, m: float | str
+    ) -> Clusters:
+        found = fuzzy_partition(points, n_clusters, seed=self.seed, m=m, m_max=1.5)
+        memberships = fcm_memberships(points, found.centers, found.m)
+        return Clusters(self.embedding, head, points, found, memberships)

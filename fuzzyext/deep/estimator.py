@@ -79,8 +79,8 @@ class DeepClusterer(FuzzyClusterer):
         self._review(learner, clusters.memberships)
         return self._finish(
             Embedded(clusters.embedding) if size == len(data) else data,
-            encoder_=_moved(description, "cpu"),
-            head_=_moved(clusters.head and tuple(clusters.head), "cpu"),
+            encoder_=moved(description, "cpu"),
+            head_=moved(clusters.head and tuple(clusters.head), "cpu"),
             cluster_centers_=clusters.partition.centers.cpu().numpy(),
             m_=clusters.partition.m,
             objective_=clusters.partition.objective,
@@ -133,7 +133,7 @@ class DeepClusterer(FuzzyClusterer):
 
     def _locate(self, X: Any) -> Iterator[Chunk]:
         device = self._device()
-        head = self.head_ and Head(*_moved(self.head_, device))
+        head = self.head_ and Head(*moved(self.head_, device))
         for embedding in self._embeddings(X):
             with _own_modes(device):
                 located = head(embedding) if head else (embedding, None)
@@ -155,7 +155,8 @@ def _own_modes(device: torch.device) -> Iterator[None]:
         yield
 
 
-def _moved(tree: Any, device: torch.device | str) -> Any:
+def moved(tree: Any, device: torch.device | str) -> Any:
+    """A nest of dicts and tuples, with its tensors on ``device``."""
     return tree_map_only(Tensor, lambda tensor: tensor.detach().to(device), tree)
 
 

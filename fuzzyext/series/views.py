@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class Views(NamedTuple):
-    """Views c, a and b of B series, each starting at step 0 of a buffer of W steps."""
+    """Views b, c and a of B series, each starting at step 0 of a buffer of W steps."""
 
     starts: Tensor  # [3, B] within the series
     lengths: Tensor  # [3, B]
@@ -28,8 +28,8 @@ def draw_views(lengths: Tensor, window: int, draws: Tensor) -> Views:
     offset, lead, tail = (draws[2:] * (room + 1)).long().minimum(room)
     start = offset + before
     return Views(
-        torch.stack([start, start, start - lead]),
-        torch.stack([overlap + tail, overlap, overlap + lead]),
+        torch.stack([start - lead, start, start]),
+        torch.stack([overlap + lead, overlap + tail, overlap]),
         overlap,
         lead,
     )

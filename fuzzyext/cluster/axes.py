@@ -1,0 +1,21 @@
+"""Principal axes of a table."""
+
+import torch
+from torch import Tensor
+
+POWER_STEPS = 3
+
+
+def principal_axes(centered: Tensor, count: int) -> Tensor:
+    """The directions [D, at most count] along which the rows of ``centered`` [n, D] vary most.
+
+    Subspace iteration from a fixed start: unlike ``torch.svd_lowrank`` it uses no global generator.
+    """
+    n_rows, n_columns = centered.shape
+    count = min(count, n_columns, max(n_rows - 1, 1))
+    width = min(count + 16, n_columns)
+    basis = torch.randn(n_columns, width, generator=torch.Generator().manual_seed(0)).to(centered)
+    for _ in range(POWER_STEPS):
+        basis = torch.linalg.qr(centered.T @ (centered @ basis)).Q
+    image = (centered @ basis).double()
+    return basis @ torch.linalg.eigh(image.T @ image).eigenvectors.flip(1)[:, :count].to(basis)

@@ -1,0 +1,67 @@
+"""Fixed random kernels, which see the fine detail that training teaches the encoder to ignore."""
+
+import torch
+from torch import Generator, Tensor
+
+from fuzzyext.ops import kernel_shares
+from fuzzyext.series.data import Batch
+
+TAPS = 9
+THRESHOLDS = 3
+PROBES = 64  # responses drawn from the data, for each kernel
+SOFTNESS = 0.5  # the width of a threshold, in median deviations of the response
+KERNELS_PER_CHANNEL = 8
+MAX_KERNELS = 2_048
+Bank = dict[str, Tensor]
+
+
+def draw_bank(sample: Batch, count: int, level_share: float, reach: float, seed: int) -> Bank:
+    """Draw kernels, with thresholds from their own responses to ``sample``, which is on the CPU.
+
+    A kernel has three taps of 2 and six of -1, so it ignores a series' level; ``level_share`` of
+    them have 1 added to each tap. The widest spans ``reach`` times the median length. Odd kernels
+    add a second channel, and so see how two channels move together.
+    """
+    generator = Generator().manual_seed(seed)
+    n_series, n_channels, _ = sample.values.shape
+    count = min(max(count, KERNELS_PER_CHANNEL * n_channels), MAX_KERNELS)
+    inputs = min(n_channels, 2)
+
+    def uniform(*shape: int) -> Tensor:
+        return torch.rand(count, *shape, generator=generator)
+
+    taps = 3.0 * (uniform(inputs, TAPS).argsort(2) < 3) - 1 + (uniform(1, 1) < level_share)
+    taps[::2, 1:] = 0
+    order = torch.randperm(n_channels, generator=generator)
+    first = order[torch.arange(count) // 2 % n_channels]
+    channels = torch.stack([first, (uniform() * n_channels).long()], 1)[:, :inputs]
+    widest = max((reach * sample.lengths.median().item() - 1) / (TAPS - 1), 1)
+    dilations = (widest ** torch.linspace(0, 1, count)).long()
+
+    series = (uniform(PROBES, 1, 1) * n_series).long()
+    lengths = sample.lengths[series]
+    offsets = (torch.arange(TAPS) - TAPS // 2) * dilations[:, None, None, None]
+    steps = (uniform(PROBES, 1, 1) * lengths).long() + offsets  # [G, probes, 1, 9]
+    values = sample.values[series, channels[:, None, :, None], steps.clamp(min=0) % lengths]
+    responses = (values * ((steps >= 0) & (steps < lengths)) * taps[:, None]).sum((2, 3))
+    deviations = (responses - responses.median(1, keepdim=True).values).abs()
+    floor = 0.01 * deviations.mean(1, keepdim=True) + 1e-4
+    width = SOFTNESS * deviations.median(1, keepdim=True).values + floor
+    return {
+        "taps": taps / width[..., None],
+        "channels": channels.contiguous(),
+        "dilations": dilations,
+        "thresholds": responses[:, :THRESHOLDS] / width - 0.5,
+    }
+
+
+def apply_bank(bank: Bank, batch: Batch) -> Tensor:
+    """The share of steps above each threshold, [n, 3G]."""
+    return kernel_shares(*batch, **bank).flatten(1)
+
+
+def slopes(batch: Batch) -> Batch:
+    """The differences between neighbouring steps. A series of one step has one slope of 0."""
+    values, lengths = batch
+    differences = values.diff(dim=2, append=values[:, :, -1:])
+    return Batch(differences * (lengths > 1)[:, None, None], (lengths - 1).clamp(min=1))
