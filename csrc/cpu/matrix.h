@@ -49,13 +49,14 @@ FUZZYEXT_INLINE void trade_lanes(V& low, V& high, std::index_sequence<I...>) {
 #endif
 }
 
-template <class V, int Count, int Step = 1>
+// The widest exchange comes first, so that a caller who reads few rows pays for few.
+template <class V, int Count, int Step = Count / 2>
 FUZZYEXT_INLINE void transpose_square(V (&rows)[Count]) {
   FUZZYEXT_UNROLL for (int i = 0; i < Count; ++i) {
     if (i & Step) continue;
     trade_lanes<Step>(rows[i], rows[i | Step], std::make_index_sequence<Count>{});
   }
-  if constexpr (2 * Step < Count) transpose_square<V, Count, 2 * Step>(rows);
+  if constexpr (Step > 1) transpose_square<V, Count, Step / 2>(rows);
 }
 
 // Calls put(j, i, vector) with each vector of the transpose of `from` [rows, columns]: the one

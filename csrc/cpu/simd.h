@@ -17,6 +17,7 @@
 #endif
 
 #define FUZZYEXT_INLINE inline __attribute__((always_inline))
+#define FUZZYEXT_INLINE_LAMBDA __attribute__((always_inline))
 #define FUZZYEXT_UNROLL _Pragma("GCC unroll 32")
 
 namespace fuzzyext {
@@ -85,6 +86,11 @@ FUZZYEXT_INLINE Vec<T> load(const T* from, int count) {
 #ifdef __AVX512F__
   if constexpr (sizeof(T) == 4) return (Vec<T>)_mm512_maskz_loadu_epi32((1u << count) - 1, from);
   if constexpr (sizeof(T) == 8) return (Vec<T>)_mm512_maskz_loadu_epi64((1u << count) - 1, from);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) >= 4) {
+    const auto wanted = (__m256i)(lane_index<T>() < count);
+    return (Vec<T>)_mm256_maskload_ps(reinterpret_cast<const float*>(from), wanted);
+  }
 #endif
   if (count == kLanes<T>) return load(from);
   Vec<T> v{};
@@ -166,14 +172,28 @@ FUZZYEXT_INLINE Vec<float> log2(Vec<float> x) {
   return s * p + __builtin_convertvector(exponent, Vec<float>);
 }
 
+// 2^x to rounding, for x up to 1023. Under -1021.5 it is exactly 0.
 FUZZYEXT_INLINE Vec<double> exp2(Vec<double> x) {
-  for (int i = 0; i < kLanes<double>; ++i) x[i] = std::exp2(x[i]);
-  return x;
+  const Vec<double> shifted = x + 0x1.8p52;
+  const Vec<double> f = (x - (shifted - 0x1.8p52)) * 0.6931471805599453;
+  Vec<double> p{};
+  double coefficient = 1.0 / 6227020800;  // Taylor's, from 1 / 13! down
+  FUZZYEXT_UNROLL for (int n = 13; n > 1; coefficient *= n--) p = p * f + coefficient;
+  p = (p * f + 1.0) * f + 1.0;
+  const auto scale = (Vec<double>)(((Vec<uint64_t>)shifted + 1023) << 52);
+  return x < -1021.5 ? Vec<double>{} : p * scale;
 }
 
+// log2(x) to rounding, for normal positive x.
 FUZZYEXT_INLINE Vec<double> log2(Vec<double> x) {
-  for (int i = 0; i < kLanes<double>; ++i) x[i] = std::log2(x[i]);
-  return x;
+  constexpr uint64_t kOne = 0x3ff0000000000000, kRootHalf = 0x3fe6a09e667f3bcd;
+  const Vec<uint64_t> biased = ((Vec<uint64_t>)x + (kOne - kRootHalf)) >> 52;
+  const auto mantissa = (Vec<double>)((Vec<uint64_t>)x - (biased << 52) + kOne);
+  const Vec<double> exponent = (Vec<double>)(biased | 0x4330000000000000) - (0x1p52 + 1023);
+  const Vec<double> s = (mantissa - 1.0) / (mantissa + 1.0), s2 = s * s;
+  Vec<double> p{};  // the series of atanh(s) / s
+  FUZZYEXT_UNROLL for (int n = 21; n > 0; n -= 2) p = p * s2 + 1.0 / n;
+  return s * p * 2.8853900817779268 + exponent;
 }
 
 struct MultiplyAdd {

@@ -2,6 +2,7 @@
 
 from fuzzyext.ops.bank import kernel_shares
 from fuzzyext.ops.encoder import dilated_blocks
+from fuzzyext.ops.fcm import fcm_centers, fcm_distances, fcm_memberships, fcm_step, fcm_sums
 from fuzzyext.ops.loss import hierarchical_contrastive_loss
 from fuzzyext.ops.mixing import mix_hard_negatives
 from fuzzyext.ops.random import random_uniform
@@ -9,6 +10,11 @@ from fuzzyext.ops.random import random_uniform
 __all__ = [
     "kernel_shares",
     "dilated_blocks",
+    "fcm_centers",
+    "fcm_distances",
+    "fcm_memberships",
+    "fcm_step",
+    "fcm_sums",
     "hierarchical_contrastive_loss",
     "mix_hard_negatives",
     "random_uniform",

@@ -2,7 +2,7 @@
 
 from fuzzyext.reference.bank import kernel_shares
 from fuzzyext.reference.encoder import dilated_blocks
-from fuzzyext.reference.fcm import fcm_centers, fcm_memberships, fcm_step, fcm_sums
+from fuzzyext.reference.fcm import fcm_centers, fcm_distances, fcm_memberships, fcm_step, fcm_sums
 from fuzzyext.reference.loss import hierarchical_contrastive_loss
 from fuzzyext.reference.mixing import mix_hard_negatives
 from fuzzyext.reference.random import random_uniform
@@ -11,6 +11,7 @@ __all__ = [
     "kernel_shares",
     "dilated_blocks",
     "fcm_centers",
+    "fcm_distances",
     "fcm_memberships",
     "fcm_step",
     "fcm_sums",

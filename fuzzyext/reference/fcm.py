@@ -11,6 +11,13 @@ from torch import Tensor
 CANCELLATION = 1e-3
 
 
+@torch.no_grad()
+def fcm_distances(x: Tensor, centers: Tensor) -> Tensor:
+    """Twin of :func:`fuzzyext.ops.fcm_distances`."""
+    with torch.autocast(x.device.type, enabled=False):
+        return _squared_distances(_widen(x), _widen(centers))[0]
+
+
 def fcm_memberships(x: Tensor, centers: Tensor, m: float) -> Tensor:
     """Twin of :func:`fuzzyext.ops.fcm_memberships`."""
     with torch.autocast(x.device.type, enabled=False):
