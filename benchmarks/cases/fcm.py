@@ -1,0 +1,133 @@
+"""The fuzzy c-means ops, and one iteration of three other libraries."""
+
+import importlib.util
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+from torch import Tensor
+
+from benchmarks.timing import Case, Rival, call, compiled
+from fuzzyext import ops, reference
+
+
+def cases(device: torch.device) -> Iterator[Case]:
+    yield case("fcm_step", device, 1_000, 64, 8)
+    yield case("fcm_step", device, 30_011, 37, 13, m=1.3)
+    yield case("fcm_step", device, 100_000, 64, 10, rivals=device.type == "cpu")
+    yield case("fcm_step", device, 1_000_000, 3, 8)
+    yield case("fcm_step", device, 100_000, 128, 100)
+    if device.type == "cuda":
+        yield case("fcm_step", device, 4_000_000, 64, 10)
+    yield case("fcm_step", device, 200, 16, 5, problems=256)
+    for op in ("fcm_memberships", "fcm_centers"):
+        for backward in (False, True):
+            yield case(op, device, 100_000, 64, 10, backward=backward)
+
+
+def case(
+    op: str,
+    device: torch.device,
+    n: int,
+    d: int,
+    k: int,
+    *,
+    m: float = 2.0,
+    problems: int = 1,
+    backward: bool = False,
+    rivals: bool = False,
+) -> Case:
+    generator = torch.Generator().manual_seed(0)
+    means = torch.randn(problems, k, d, generator=generator)
+    x = means[:, torch.randint(k, (n,), generator=generator)]
+    x = (x + torch.randn(x.shape, generator=generator)).squeeze(0).to(device)
+    other = (means + 0.1 * torch.randn(means.shape, generator=generator)).squeeze(0).to(device)
+    if op == "fcm_centers":
+        other = reference.fcm_memberships(x, other, m)
+    inputs = (x.requires_grad_(backward), other.requires_grad_(backward), m)
+    exact = [tensor.detach().double().requires_grad_(backward) for tensor in (x, other)]
+
+    # In matrix products of N x D x K, and in passes over the N x D and N x K arrays.
+    products = 3 if backward else 2 if op == "fcm_step" else 1
+    values = n * d if op == "fcm_step" else n * (d + k) * (3 if backward else 1)
+    if backward and op == "fcm_memberships":
+        values -= n * k  # the memberships need not be read again
+    twin = getattr(reference, op)
+    return Case(
+        op,
+        (f"{problems} × " if problems > 1 else "") + f"{n:,}×{d}, K={k}, m={m:g}",
+        call(getattr(ops, op), *inputs, backward=backward),
+        {
+            "eager": call(twin, *inputs, backward=backward),
+            "compiled": call(compiled(twin, device), *inputs, backward=backward),
+            **(dict(other_libraries(x, other, m)) if rivals else {}),
+        },
+        flops=2 * products * problems * n * d * k,
+        traffic=4 * problems * values,
+        backward=backward,
+        expected=call(twin, *exact, m, backward=backward),
+    )
+
+
+def other_libraries(x: Tensor, centers: Tensor, m: float) -> Iterator[tuple[str, Rival]]:
+    """Each is timed for one iteration, free of its checks and its start."""
+    points = x.numpy()
+
+    def iterated(start: Tensor, m: float, steps: int) -> Tensor:
+        for _ in range(steps):
+            start, _ = reference.fcm_step(x.double(), start.double(), m)
+        return start
+
+    # From rows of a single blob, k-means is still moving after every iteration that is timed.
+    start = x[reference.fcm_distances(x, centers).argmin(1) == 0][: len(centers)]
+
+    def kmeans(steps: int) -> np.ndarray:
+        model = KMeans(len(start), init=start.numpy(), n_init=1, max_iter=steps, tol=0).fit(points)
+        assert model.n_iter_ == steps
+        return model.cluster_centers_
+
+    yield (
+        "KMeans",
+        Rival(
+            lambda: kmeans(9), lambda: iterated(start, 1, 9), lambda: kmeans(1), 8, tolerance=1e-2
+        ),
+    )
+
+    memberships = reference.fcm_memberships(x, centers, m).numpy()
+    if importlib.util.find_spec("skfuzzy"):
+        from skfuzzy.cluster import cmeans
+
+        def skfuzzy(steps: int) -> np.ndarray:
+            found = cmeans(points.T, len(centers), m, 0, steps, init=memberships.T)
+            assert found[5] == steps
+            return found[0]
+
+        yield (
+            "scikit-fuzzy",
+            Rival(lambda: skfuzzy(4), lambda: iterated(centers, m, 4), lambda: skfuzzy(1), 3),
+        )
+    else:
+        print("Left out: scikit-fuzzy is not installed")
+
+    if importlib.util.find_spec("fcmeans"):
+        from fcmeans import FCM
+
+        model = FCM(n_clusters=len(centers), m=m, max_iter=1, random_state=0)
+        model.fit(points[:100])
+
+        def fuzzy_c_means() -> (
+            np.ndarray
+        ):  # its fit takes no start, so this is the body of its loop
+            model._centers = FCM._next_centers(points, memberships, m)
+            return model.soft_predict(points)
+
+        yield (
+            "fuzzy-c-means",
+            Rival(
+                fuzzy_c_means,
+                lambda: reference.fcm_memberships(x.double(), iterated(centers, m, 1), m),
+            ),
+        )
+    else:
+        print("Left out: fuzzy-c-means is not installed")
