@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.space import principal_axes
+from fuzzyext.cluster.axes import principal_axes
 from fuzzyext.images.networks import CODE, Network
 from fuzzyext.images.precision import in_full_batches
 

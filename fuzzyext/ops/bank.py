@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from fuzzyext.backend import HAS_KERNELS, with_twin
+from fuzzyext.ops.guards import require_one_device
 from fuzzyext.reference import bank as reference
 
 
@@ -44,4 +45,5 @@ if HAS_KERNELS:
 
     @torch.library.register_fake("fuzzyext::kernel_shares")
     def _(x: Tensor, *rest: Tensor) -> Tensor:
+        require_one_device(x, *rest)
         return x.new_empty(x.shape[0], *rest[-1].shape)

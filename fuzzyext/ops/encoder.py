@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from fuzzyext.backend import HAS_KERNELS, with_twin
+from fuzzyext.ops.guards import refuse_tangents, require_one_device
 from fuzzyext.reference import encoder as reference
 
 
@@ -45,6 +45,7 @@ def dilated_blocks(
     if h.dtype == torch.float64:
         return reference.dilated_blocks(h, weight, bias, lengths, first_block=first_block)
     inputs = [x.float() if x.is_floating_point() else x for x in (h, weight, bias)]
+    refuse_tangents(*inputs)
     save = torch.is_grad_enabled() and any(x.requires_grad for x in inputs)
     op = torch.ops.fuzzyext.dilated_blocks.default
     output, peaks, _ = op(*inputs, lengths, first_block, fast, save)
@@ -58,8 +59,9 @@ def _setup(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> Non
     ctx.set_materialize_grads(False)
 
 
-@once_differentiable
 def _backward(ctx: Any, grad: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
+    if torch.is_grad_enabled():
+        raise RuntimeError("dilated_blocks has no second derivative: use fuzzyext.reference")
     op = torch.ops.fuzzyext.dilated_blocks_backward.default
     return *op(grad, *ctx.saved_tensors, *ctx.options), None, None, None, None
 
@@ -69,6 +71,7 @@ if HAS_KERNELS:
 
     @torch.library.register_fake("fuzzyext::dilated_blocks")
     def _(h: Tensor, weight: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+        require_one_device(h, weight, *rest)
         (series, steps, width), layers, save = h.shape, weight.shape[0], rest[-1]
         peaks = h.new_empty(series, layers // 2, width)
         return h.new_empty(h.shape), peaks, h.new_empty(series, layers if save else 0, steps, width)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.space import Space
 from fuzzyext.series import features
 from fuzzyext.series.bank import draw_bank, slopes
 from fuzzyext.series.data import Batch, Series

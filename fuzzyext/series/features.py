@@ -40,7 +40,11 @@ def profile(batch: Batch, segments: int) -> Tensor:
     # Summed as integers, because a running sum of floats is not repeatable on CUDA.
     unit = values.abs().amax(2, keepdim=True).double().clamp(min=1e-30) * 2.0**-40
     sums = torch.nn.functional.pad((values / unit).long().cumsum(2), (1, 0))
-    return ((sums.gather(2, ends) - sums.gather(2, starts)) * unit / (ends - starts)).float().flatten(1)
+    return (
+        ((sums.gather(2, ends) - sums.gather(2, starts)) * unit / (ends - starts))
+        .float()
+        .flatten(1)
+    )
 
 
 def fit_projection(name: str, features: Tensor) -> dict[str, Tensor]:

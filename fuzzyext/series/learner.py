@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from fuzzyext.cluster.cores import core_labels
 from fuzzyext.cluster.space import Clusters, Space
 from fuzzyext.deep import Learner, Targets
-from fuzzyext.ops import fcm_centers, hierarchical_contrastive_loss, random_uniform
+from fuzzyext.ops import hierarchical_contrastive_loss, random_uniform
+from fuzzyext.reference import fcm_centers
 from fuzzyext.series import features
 from fuzzyext.series.data import Batch
 from fuzzyext.series.embedder import Embedder
@@ -135,7 +136,9 @@ class SeriesLearner(Learner):
         lengths = self.lengths[rows].clamp(max=self.pooled_steps)
         starts = self.offsets[rows] + (draws * (self.lengths[rows] - lengths)).round().long()
         x = self._excerpts(starts, self.pooled_steps)
-        points = self._mapped(pool(encode(self.network, x, lengths, fast=True)[0], lengths), targets)
+        points = self._mapped(
+            pool(encode(self.network, x, lengths, fast=True)[0], lengths), targets
+        )
         distances = (points[:, None] - targets["centers"]).square().sum(2)
         return (targets["memberships"][rows] * distances).sum(1).mean()
 
