@@ -232,7 +232,10 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
         blank = copy.copy(self)._commit()
         validate_data(blank, X if hasattr(X, "columns") else table.values, skip_check_array=True)
         columns = {name: value for name, value in vars(blank).items() if name.endswith("_in_")}
-        init = None if isinstance(self.init, str) else tables.check_table(self.init, "init").values
+        init = None
+        if not isinstance(self.init, str):
+            given = tables.check_table(self.init, "init")
+            init, table.largest = given.values, max(table.largest, given.largest)
         return table, check_weights(weight, len(table)), init, columns
 
     def _check_shards(

@@ -34,9 +34,10 @@ def best_start(rows: Rows, n_clusters: int, n_init: int | None, generator: Gener
 
 
 def kmeans_from(rows: Rows, centers: Tensor) -> Tensor:
-    """One k-means run from ``centers`` [K, D]. A centre with no rows moves to the farthest row."""
+    """One k-means run from ``centers`` [K, D]. A spare centre moves to the farthest row."""
     centers = lloyd(rows, centers.unsqueeze(0))
-    unused = (rows.step(centers, 1.0).weights == 0).nonzero()[:, 0].tolist()
+    repeated = (fcm_distances(centers, centers) == 0).tril(-1).any(1)
+    unused = (repeated | (rows.step(centers, 1.0).weights == 0)).nonzero()[:, 0].tolist()
     for k in unused:
         distances = rows.nearest(centers)[0] * (rows.host_weights() > 0)
         reach, index = distances.topk(min(len(rows), 1))

@@ -159,6 +159,12 @@ def test_an_unused_centre_is_reported_or_moved(device):
     assert model.set_params(m="auto").fit(X).cluster_centers_.max() < 3.1
 
 
+@pytest.mark.parametrize("second", [0, 1e30])
+def test_a_given_centre_that_is_repeated_or_remote_is_put_to_use(second, device):
+    model = FuzzyCMeans(2, init=column(0, second), device=device)
+    assert model.fit(column(0, 1, 9, 10, dtype=np.float32)).cluster_sizes_.tolist() == [2, 2]
+
+
 @pytest.mark.parametrize("m", ["auto", 2.0])
 def test_given_centres_keep_their_order_and_their_values(m, device):
     X, init = column(0, 1, 9, 10), column(10, 0)
