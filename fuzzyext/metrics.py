@@ -13,10 +13,10 @@ from sklearn.metrics.cluster import contingency_matrix
 from torch import Tensor
 
 from fuzzyext.cluster import silhouette
-from fuzzyext.cluster.pending import fcm_distances
 from fuzzyext.cluster.rows import Rows
 from fuzzyext.cluster.solver import squared_gaps
 from fuzzyext.cluster.tables import check_table
+from fuzzyext.ops import fcm_distances
 
 __all__ = [
     "clustering_accuracy",

@@ -20,8 +20,8 @@ from typing_extensions import Self
 
 from fuzzyext import modelfile
 from fuzzyext.backend import default_device
-from fuzzyext.cluster.pending import fcm_distances, fcm_memberships, fcm_sums
 from fuzzyext.cluster.ranks import Ranks
+from fuzzyext.ops import fcm_distances, fcm_memberships, fcm_sums
 
 Chunk = tuple[Tensor, Tensor | None]
 # A cluster with under this share of the mean size is a handful of outliers, not a group.

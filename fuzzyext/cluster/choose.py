@@ -1,6 +1,5 @@
 """Chooses the number of clusters, for all estimators."""
 
-import math
 from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import Any

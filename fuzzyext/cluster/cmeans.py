@@ -19,12 +19,12 @@ from typing_extensions import Self
 
 from fuzzyext.cluster import choose, solver, tables
 from fuzzyext.cluster.base import Chunk, FuzzyClusterer, check_weights, stack
-from fuzzyext.cluster.pending import fcm_distances
 from fuzzyext.cluster.ranks import Ranks
 from fuzzyext.cluster.resume import SavedRun
 from fuzzyext.cluster.rows import Rows
 from fuzzyext.cluster.solver import Run
 from fuzzyext.cluster.tables import Table
+from fuzzyext.ops import fcm_distances
 
 
 class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.pending import fcm_distances, fcm_sums
 from fuzzyext.cluster.ranks import Ranks
+from fuzzyext.ops import fcm_distances, fcm_sums
 
 # Input values per chunk. This bounds memory and the wait after Ctrl-C.
 CPU_CHUNK = 2**21

@@ -15,10 +15,10 @@ import torch
 from torch import Generator, Tensor
 
 from fuzzyext.cluster.choose import choose_k
-from fuzzyext.cluster.pending import fcm_distances, fcm_memberships
 from fuzzyext.cluster.rows import Rows, Step
 from fuzzyext.cluster.sample import representatives, summarize
 from fuzzyext.cluster.starts import best_start, kmeans_from
+from fuzzyext.ops import fcm_distances, fcm_memberships
 
 MAX_ITER = 300
 TOL = 1e-4

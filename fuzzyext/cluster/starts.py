@@ -7,7 +7,7 @@ from torch import Generator, Tensor
 
 from fuzzyext.cluster.rows import Rows
 from fuzzyext.cluster.swaps import swap_centers
-from fuzzyext.cluster.pending import fcm_distances
+from fuzzyext.ops import fcm_distances
 
 LLOYD_STEPS = 100
 LLOYD_GAIN = 1e-4  # a restart ends when a step gains less than this share of its objective

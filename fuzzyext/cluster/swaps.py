@@ -10,8 +10,8 @@ import functools
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.pending import fcm_distances
 from fuzzyext.cluster.rows import Rows
+from fuzzyext.ops import fcm_distances
 
 CUT_STEPS = 3
 CUTS_TRIED = 4  # for each join, among the widest clusters

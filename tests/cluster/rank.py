@@ -15,7 +15,7 @@ from tests.cluster.data import blobs
 
 X, LABELS = blobs([4000, 4000, 4000, 30], spread=6, dtype=np.float32)
 WEIGHTS = np.linspace(0.5, 2, len(X))
-START = np.array([X[LABELS == k][0] for k in range(4)])
+START = np.array([X[k == LABELS][0] for k in range(4)])
 # name: (rows on rank 0, settings, weights)
 FROM_EQUAL_CENTRES = {
     "unequal": (1000, {"m": 1.5}, None),
