@@ -32,7 +32,7 @@ def encode(
     keep: Tensor | None = None,
     fast: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Encode ``x`` [S, T, C]. Steps where ``keep`` [S, T] is false are zeroed after the input layer.
+    """Encode ``x`` [S, T, C]. Steps not in ``keep`` [S, T] are zeroed after the input layer.
 
     Returns the output [S, T, 64] and the maximum over time of every block [S, blocks, 64].
     """
