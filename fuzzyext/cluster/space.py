@@ -19,7 +19,7 @@ from fuzzyext.cluster.graph import (
     own_neighbors,
 )
 from fuzzyext.cluster.solver import Partition, fuzzy_partition
-from fuzzyext.cluster.pending import fcm_memberships
+from fuzzyext.ops import fcm_memberships
 
 HEAD_NEIGHBORS = 8
 COMPONENTS = 32

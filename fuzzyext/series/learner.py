@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from fuzzyext.cluster.cores import core_labels
 from fuzzyext.cluster.space import Clusters, Space
 from fuzzyext.deep import Learner, Targets
-from fuzzyext.ops import hierarchical_contrastive_loss, random_uniform
-from fuzzyext.reference import fcm_centers
+from fuzzyext.ops import fcm_centers, hierarchical_contrastive_loss, random_uniform
 from fuzzyext.series import features
 from fuzzyext.series.data import Batch
 from fuzzyext.series.embedder import Embedder
