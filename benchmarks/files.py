@@ -116,7 +116,11 @@ CASES = {
 
 
 def main():
+    # Imported here, so that a case's process starts without them.
     import pandas as pd
+    import torch
+
+    from benchmarks.timing import hardware
 
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
@@ -129,7 +133,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder, fresh:
             measured = fresh.submit(*job(write(Path(folder), n_samples), n_samples)).result()
         rows.append({"case": name, "samples": n_samples, **measured})
-    table = pd.DataFrame(rows).round(1)
+    table = pd.DataFrame(rows).round(1).assign(hardware=hardware(torch.device("cpu")))
     args.out.parent.mkdir(exist_ok=True)
     table.to_csv(args.out, index=False)
     print(table.to_string(index=False, na_rep=""))

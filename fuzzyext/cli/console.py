@@ -1,5 +1,6 @@
 """Results go to stdout; progress, warnings and errors to stderr."""
 
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -24,11 +25,13 @@ def _print(line: str, stream: TextIO) -> None:
 
 @contextmanager
 def plain_warnings() -> Iterator[list[str]]:
-    """Show each warning once, as one line, and collect them."""
+    """Show each warning once, as one line with options as they are typed, and collect them."""
     messages: list[str] = []
 
     def show(message: Any, *_: Any, **__: Any) -> None:
-        text = " ".join(str(message).split())
+        text = re.sub(
+            r'\b(scale|aligned|preset)="(\w+)"', r"--\1 \2", " ".join(str(message).split())
+        )
         if text not in messages:
             messages.append(text)
             complain(f"warning: {text}")

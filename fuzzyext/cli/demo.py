@@ -11,12 +11,21 @@ from fuzzyext.extras import require
 from fuzzyext.readers import Samples
 
 NAME = "PickupGestureWiimoteZ"
+N_GESTURES = 10
 
 
 def load() -> Samples:
     series, labels = require("aeon.datasets").load_pickup_gesture_wiimoteZ()
+    lengths = [one.shape[-1] for one in series]
     return Samples(
-        series, range(1, len(series) + 1), labels=np.asarray(labels, dtype=str), summary=NAME
+        series,
+        ids=range(1, len(series) + 1),
+        labels=np.asarray(labels, dtype=str),
+        summary=f"{len(series)} series of {min(lengths)} to {max(lengths)} steps, from `{NAME}`",
+        notes=[
+            f"Each is the acceleration of a hand making one of {N_GESTURES} gestures.",
+            "The fit does not see which gesture; that is only used to score it.",
+        ],
     )
 
 
@@ -24,7 +33,7 @@ def run(args: Namespace) -> None:
     results = Results(args.out, args.overwrite) if args.out else None
     samples = load()
     inputs.announce(samples, args.quiet)
-    args.n_clusters = len(np.unique(np.asarray(samples.labels)))
+    args.n_clusters = N_GESTURES
     fit.cluster("series", samples, args, results, f"Clusters in {NAME}")
     if not results:
         say("For a report with pictures: fuzzyext demo --out demo-results")

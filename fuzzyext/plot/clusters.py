@@ -103,7 +103,7 @@ def cluster_profiles(
     shown = np.sort(np.argsort(-offsets.std(axis=0), kind="stable")[:n])
     numbers = [str(j + 1) for j in range(centers.shape[1])]
     names = list(getattr(X, "columns", numbers) if columns is None or not len(columns) else columns)
-    labels = [_shortened(str(names[j])) for j in shown]
+    labels = [shortened(str(names[j])) for j in shown]
     reach = 1.75 * np.abs(offsets[clusters][:, shown]).max() or 1
     for cluster, ax in zip(clusters, axes, strict=True):
         bars = plain_axes(ax).barh(
@@ -130,8 +130,8 @@ def short_number(value: float) -> str:
     return f"{value:,.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"
 
 
-def _shortened(name: str) -> str:
-    name = " ".join(name.split())
+def shortened(name: str) -> str:
+    name = "".join(char if char.isprintable() else " " for char in name)
     return name if len(name) <= 20 else f"{name[:12]}…{name[-7:]}"
 
 

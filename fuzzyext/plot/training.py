@@ -33,19 +33,22 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def core_sizes(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the size of each cluster's core set in each round of joint training."""
+    """Draw the size of each cluster's core set in each round of joint training, stacked."""
     if not model.history_.get("core_sizes"):
         raise ValueError("this model has no core sets: they come from joint training")
     ax = plain_axes(ax)
     sizes = np.array(model.history_["core_sizes"])
-    steps = model.history_["round_step"][: len(sizes)]
-    for cluster, own in enumerate(sizes.T):
-        ax.plot(steps, own, ".-", color=cluster_color(cluster), label=str(cluster), alpha=0.8)
-    if sizes.shape[1] <= 12:
-        ax.legend(title="cluster", frameon=False, ncols=6, fontsize="small", columnspacing=1)
-    ax.set(xlabel="step", ylabel="samples in the core set", ylim=(0, 1.1 * sizes.max() + 1))
+    rounds, tops = np.arange(1, len(sizes) + 1), sizes.cumsum(axis=1)
+    colors = [cluster_color(cluster) for cluster in range(sizes.shape[1])]
+    for number, own, top in zip(rounds, sizes, tops, strict=True):
+        bars = ax.bar(np.full(len(own), number), own, 0.7, top - own, color=colors)
+    if len(colors) <= 12:
+        names = map(str, range(len(colors)))
+        place: Any = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": "small"}
+        ax.legend(bars, names, title="cluster", frameon=False, reverse=True, **place)
+    ax.set(xlabel="round of joint training", ylabel="samples in core sets")
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(6, integer=True))
+        axis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1))
     return ax
 
 

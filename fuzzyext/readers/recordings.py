@@ -107,7 +107,9 @@ def _finish(
     samples.settings["start"] = grid.start
     if way != "number":
         samples.notes.append(f"One step is {show_duration(grid.step)}.")
-    samples.settings["step"] = grid.step if way == "number" else f"{grid.step:.9f}s"
+    samples.settings["step"] = (
+        grid.step if way == "number" else f"{np.format_float_positional(grid.step, 9, trim='-')}s"
+    )
     if way in CHOICES["date_order"]:
         samples.settings["date_order"] = way
     if grid.window:

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
 
 from fuzzyext import plot
+from fuzzyext.plot.clusters import shortened
 from fuzzyext.plot.samples import images_of, series_of
 from fuzzyext.readers import Samples
 
@@ -35,7 +37,8 @@ def portraits(model: Any, samples: Samples, kind: str, clusters: list[int]) -> l
         height = float(np.clip(1.85 * rows / columns, 1, 3))
     else:
         height = 0.55 + 0.23 * min(model.cluster_centers_.shape[1], 8)
-    figures = [Figure((3.7, height), layout="constrained") for _ in clusters]
+    width = 5.6 if len(clusters) in (2, 4) and kind != "images" else 3.7  # two or three abreast
+    figures = [Figure((width, height), layout="constrained") for _ in clusters]
     axes = np.array([f.subplots(len(channels), sharex=True, squeeze=False)[:, 0] for f in figures])
     if kind == "images":
         plot.typical_images(model, samples.data, clusters=clusters, axes=axes)
@@ -47,11 +50,13 @@ def portraits(model: Any, samples: Samples, kind: str, clusters: list[int]) -> l
             plot.typical_series(model, samples.data, channel=channel, clusters=clusters, axes=own)
             name = samples.columns[channel] if samples.columns else f"channel {channel + 1}"
             for ax in own if samples.columns or len(channels) > 1 else []:
-                ax.set_ylabel(name[:16], parse_math=False, fontsize="small")
+                ax.set_ylabel(shortened(name), parse_math=False, fontsize="small")
     for ax in axes.flat:
         ax.set_title("", loc="left")
         ax.tick_params(labelsize="small")
-    return [_encoded(figure, "jpeg" if kind == "images" else "png") for figure in figures]
+    # In SVG the browser draws the text, and has fonts for names in any script.
+    form = "jpeg" if kind == "images" else "png" if "".join(samples.columns).isascii() else "svg"
+    return [_encoded(figure, form) for figure in figures]
 
 
 def thumbnail(samples: Samples, kind: str, row: int, color: str) -> str | None:
@@ -76,7 +81,7 @@ def thumbnail(samples: Samples, kind: str, row: int, color: str) -> str | None:
         '<svg xmlns="http://www.w3.org/2000/svg" width="160" height="36"><polyline fill="none" '
         f'stroke="{color}" stroke-width="1.3" stroke-linejoin="round" points="{points}"/></svg>'
     )
-    return _uri(svg.encode(), "svg+xml")
+    return _uri(svg.encode(), "svg")
 
 
 def _telling_channels(model: Any, samples: Samples, clusters: list[int]) -> list[int]:
@@ -100,13 +105,13 @@ def _telling_channels(model: Any, samples: Samples, clusters: list[int]) -> list
 
 def _encoded(figure: Figure, form: str = "png") -> str:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    unsigned: Any = {"png": {"Software": None}, "svg": {"Creator": None, "Date": None}}.get(form)
+    with warnings.catch_warnings(), rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(
-            buffer, format=form, dpi=_DPI, metadata={"Software": None} if form == "png" else None
-        )
+        figure.savefig(buffer, format=form, dpi=_DPI, metadata=unsigned)
     return _uri(buffer.getvalue(), form)
 
 
 def _uri(content: bytes, form: str) -> str:
-    return f"data:image/{form};base64,{base64.b64encode(content).decode()}"
+    media = "svg+xml" if form == "svg" else form
+    return f"data:image/{media};base64,{base64.b64encode(content).decode()}"

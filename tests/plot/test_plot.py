@@ -90,8 +90,8 @@ def test_training_curves():
     fitted = SimpleNamespace(history_=history | {"core_sizes": [[1, 5], [2, 6]]})
     losses = plot.loss_curve(fitted, ax=Figure().subplots()).lines
     assert [list(line.get_ydata()) for line in losses] == [[9, 7], [8, 6]]
-    cores = plot.core_sizes(fitted, ax=Figure().subplots()).lines
-    assert [list(line.get_ydata()) for line in cores] == [[1, 2], [5, 6]]
+    bars = plot.core_sizes(fitted, ax=Figure().subplots()).patches
+    assert [(bar.get_y(), bar.get_height()) for bar in bars] == [(0, 1), (1, 5), (0, 2), (2, 6)]
 
 
 def test_mistakes_are_named(model, ax):
