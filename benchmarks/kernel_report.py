@@ -18,7 +18,7 @@ def speedups(case: pd.DataFrame) -> pd.Series:
 
 def markdown(results: pd.DataFrame) -> str:
     lines = [
-        "| op | size | mode | ms | vs eager | vs compiled | peak MB (eager) | of limit | vs others |",
+        "| op | size | mode | ms | vs eager | vs compiled | peak MB (eager) | of limit | others |",
         "|---|---|---|--:|--:|--:|--:|--:|---|",
     ]
     for (op, size, mode), case in results.groupby(CASE, sort=False):

@@ -130,4 +130,4 @@ def other_libraries(x: Tensor, centers: Tensor, m: float) -> Iterator[tuple[str,
             ),
         )
     else:
-        print("Left out: fuzzy-c-means is not installed")
+        print("Left out: fuzzy-c-means (it pins an old NumPy: install it with pip --no-deps)")

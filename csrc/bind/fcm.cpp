@@ -5,6 +5,10 @@
 
 #include "tensor.h"
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 namespace fuzzyext {
 namespace {
 
@@ -23,6 +27,18 @@ int64_t product(const Shape& shape) {
   int64_t count = 1;
   for (const int64_t size : shape) count *= size;
   return count;
+}
+
+// Faulting in a large output 4 KB at a time takes longer than computing it.
+void ask_for_huge_pages([[maybe_unused]] const Tensor& tensor) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kPage = 1 << 21;
+  const uintptr_t bytes = tensor.numel() * tensor.element_size();
+  if (bytes < 2 * kPage || !tensor.is_cpu()) return;
+  const auto start = reinterpret_cast<uintptr_t>(tensor.data_ptr());
+  const uintptr_t first = round_up(start, kPage), end = (start + bytes) / kPage * kPage;
+  madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);  // a refusal does no harm
+#endif
 }
 
 // The checked arguments of one call, contiguous and in the dtype that the kernels compute in.
@@ -64,7 +80,9 @@ class Call {
 
   // An output with `tail` as its shape in each problem.
   Tensor output(const Shape& tail, std::optional<ScalarType> dtype = {}) const {
-    return empty(*x_.tensor, joined(batch_, tail), dtype);
+    const Tensor tensor = empty(*x_.tensor, joined(batch_, tail), dtype);
+    ask_for_huge_pages(tensor);
+    return tensor;
   }
   Optional output_if(bool wanted, const Shape& tail) const {
     return wanted ? Optional(output(tail)) : std::nullopt;

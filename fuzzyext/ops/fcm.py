@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fuzzyext.backend import HAS_KERNELS, with_twin
 from fuzzyext.ops import fcm_rules
+from fuzzyext.ops.guards import refuse_tangents
 from fuzzyext.reference import fcm as reference
 
 _ops = torch.ops.fuzzyext
@@ -42,6 +43,7 @@ def fcm_memberships(x: Tensor, centers: Tensor, m: float) -> Tensor:
         Rows sum to 1. A point on a centre belongs to it, is split evenly among equal centres,
         and has a zero gradient.
     """
+    refuse_tangents(x, centers)
     return _ops.fcm_memberships.default(x, centers, m)
 
 
@@ -63,6 +65,7 @@ def fcm_centers(
     tensor of shape [..., K, D]
         Zero for a cluster with no weight. Differentiable in all three tensors.
     """
+    refuse_tangents(x, memberships, sample_weight)
     return _ops.fcm_centers.default(x, memberships, m, sample_weight)[0]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fuzzyext.ops.guards import require_one_device
 from fuzzyext.reference import fcm as reference
 
 Gradients = tuple[Tensor | None, ...]
@@ -42,6 +43,7 @@ def register() -> None:
 
 
 def _batch(x: Tensor, other: Tensor, sample_weight: Tensor | None = None) -> torch.Size:
+    require_one_device(x, other, sample_weight)
     weighted = () if sample_weight is None else sample_weight.shape[:-1]
     return torch.broadcast_shapes(x.shape[:-2], other.shape[:-2], weighted)
 

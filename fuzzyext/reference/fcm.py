@@ -31,7 +31,7 @@ def fcm_centers(
 ) -> Tensor:
     """Twin of :func:`fuzzyext.ops.fcm_centers`."""
     with torch.autocast(x.device.type, enabled=False):
-        weights = _weights(_widen(memberships), m, sample_weight)  # [..., N, K]
+        weights = _weighted(_widen(memberships) ** m, sample_weight)  # [..., N, K]
         totals = weights.sum(-2).unsqueeze(-1)  # [..., K, 1]
         centers = weights.mT @ _widen(x) / torch.where(totals == 0, torch.inf, totals)
     return _narrow(centers, x)
@@ -41,13 +41,14 @@ def fcm_centers(
 def fcm_sums(
     x: Tensor, centers: Tensor, m: float, sample_weight: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Twin of :func:`fuzzyext.ops.fcm_sums`. Its matrix product adds in the input's precision."""
+    """Twin of :func:`fuzzyext.ops.fcm_sums`. It adds in the precision that it computes in."""
     with torch.autocast(x.device.type, enabled=False):
         distances, shifted, shift = _squared_distances(_widen(x), _widen(centers))
-        weights = _weights(_memberships(distances, m), m, sample_weight)  # [..., N, K]
+        weights = _weighted(_memberships(distances, m).pow_(m), sample_weight)  # [..., N, K]
         totals = weights.sum(-2).double()  # [..., K]
         sums = (weights.mT @ shifted).double() + totals.unsqueeze(-1) * shift  # [..., K, D]
-        return sums, totals, (weights * distances).sum(-1).sum(-1, dtype=torch.float64)
+        objective = (weights * distances).sum((-2, -1)).double()
+        return sums, totals, objective
 
 
 @torch.no_grad()
@@ -77,15 +78,22 @@ def _squared_distances(x: Tensor, centers: Tensor) -> tuple[Tensor, Tensor, Tens
     """Return the distances [..., N, K], ``x - shift`` and the shift [..., 1, D]."""
     shift = centers.detach().median(-2, keepdim=True).values
     points, means = x - shift, centers - shift
-    norms = points.square().sum(-1, keepdim=True) + means.square().sum(-1).unsqueeze(-2)
-    distances = torch.add(norms, points @ means.mT, alpha=-2)
+    norms = _squared_norms(points).unsqueeze(-1) + _squared_norms(means).unsqueeze(-2)
+    distances = (points @ (-2 * means).mT).add_(norms)
 
-    *problem, row, cluster = lost = torch.nonzero(distances < CANCELLATION * norms, as_tuple=True)
+    lost = torch.nonzero(distances < norms.mul_(CANCELLATION), as_tuple=True)
+    *problem, row, cluster = lost
     batch = distances.shape[:-2]
     lost_points = x.expand(*batch, -1, -1)[(*problem, row)]
     lost_centers = centers.expand(*batch, -1, -1)[(*problem, cluster)]
     distances.index_put_(lost, (lost_points - lost_centers).square().sum(-1))
     return distances, points, shift
+
+
+def _squared_norms(rows: Tensor) -> Tensor:
+    if rows.requires_grad:  # a norm has no second derivative at zero
+        return rows.square().sum(-1)
+    return torch.linalg.vector_norm(rows, dim=-1).square_()  # with no copy of the rows
 
 
 def _memberships(distances: Tensor, m: float) -> Tensor:
@@ -98,11 +106,11 @@ def _memberships(distances: Tensor, m: float) -> Tensor:
         affinity = torch.where(on_center, distances == 0, ratio ** (1 / (m - 1)))
     else:
         affinity = (nearest / distances).masked_fill_(distances == 0, 1).pow_(1 / (m - 1))
+        return affinity.div_(affinity.sum(-1, keepdim=True))
     return affinity / affinity.sum(-1, keepdim=True)
 
 
-def _weights(memberships: Tensor, m: float, sample_weight: Tensor | None) -> Tensor:
-    weights = memberships if m == 1 else memberships**m
+def _weighted(weights: Tensor, sample_weight: Tensor | None) -> Tensor:
     if sample_weight is None:
         return weights
     return weights * sample_weight.to(weights.dtype).unsqueeze(-1)

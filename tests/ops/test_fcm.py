@@ -254,6 +254,7 @@ X, CENTERS = torch.zeros(5, 3), torch.zeros(2, 3)
         ((X, CENTERS[:, :2], 2.0), r"centers must have shape \[2, 3\], not \[2, 2\]"),
         ((X, CENTERS[:0], 2.0), "number of clusters .* not 0"),
         ((X.long(), CENTERS.long(), 2.0), "x must have a floating-point dtype, not Long"),
+        ((X, CENTERS.to("meta"), 2.0), "one device"),
         ((X, CENTERS.double(), 2.0), "centers must have dtype Float, not Double"),
         ((X, CENTERS, 2.0, torch.ones(4)), r"sample_weight must have shape \[5\], not \[4\]"),
         ((X.expand(3, 5, 3), CENTERS.expand(2, 2, 3), 2.0), r"centers has batch shape \[2\]"),
@@ -262,6 +263,13 @@ X, CENTERS = torch.zeros(5, 3), torch.zeros(2, 3)
 def test_bad_arguments_are_named(inputs, message):
     with pytest.raises(ValueError, match=message):
         ops.fcm_step(*inputs)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_forward_mode_raises(name):
+    x, *rest = arguments(name, Case(5, 2, 3))
+    with pytest.raises(RuntimeError, match="forward-mode"):
+        torch.func.jvp(lambda x: getattr(ops, name)(x, *rest), (x,), (x,))
 
 
 def test_memberships_must_have_a_row_for_each_sample():
