@@ -244,7 +244,7 @@ class DAFC(DeepClusterer):
         return self._cached(device, lambda: Network.trained(kind, shape, weights).to(device))
 
     def _cached(self, key: Any, build: Callable[[], Any]) -> Any:
-        cache = vars(self).setdefault("_cache", {})
+        cache = self.__dict__.setdefault("_cache", {})
         if key not in cache:
             cache[key] = build()
         return cache[key]

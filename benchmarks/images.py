@@ -1,0 +1,173 @@
+"""Scores and times DAFC. Each result is saved to benchmarks/results/ as it comes.
+
+    python -m benchmarks.images quality [--sets mnist fashion ...] [--size N] [--backbone NAME]
+    python -m benchmarks.images ablation [--sets mnist] [--size 3000]
+    python -m benchmarks.images speed [--sets mnist]
+
+A set is one of the paper's six, which torchvision loads, or an .npz file with arrays X and y.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+
+from benchmarks import image_sets
+from fuzzyext import DAFC
+from fuzzyext.cluster.base import resolve_device
+from fuzzyext.images.backbone import MAX_SIDE, Backbone
+from fuzzyext.images.inputs import Images
+from fuzzyext.images.pixels import PixelFormat
+from fuzzyext.metrics import clustering_accuracy
+
+KEY = ["data", "images", "method", "seed", "device"]
+SHORT = {"pretrain_steps": 300, "joint_steps": 150}
+VARIANTS = [
+    {},
+    {"joint_steps": 0},
+    {"pretrain_steps": 450, "joint_steps": 0},
+    {"pretrain_steps": 0},
+    {"augment": False},
+    {"reconstruction_weight": 0},
+    {"clustering_weight": 0},
+    *({"epsilon": value} for value in (0.1, 0.5, 0.999, 1.0)),
+    *({"entropy_weight": value} for value in (0.05, 5.0)),
+]
+
+
+def scores(truth, labels):
+    return {
+        "acc": clustering_accuracy(truth, labels),
+        "nmi": normalized_mutual_info_score(truth, labels),
+        "ari": adjusted_rand_score(truth, labels),
+    }
+
+
+def timed(function, *args):
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = function(*args)
+    return result, {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
+
+
+def score_dafc(X, y, seed, options, **settings):
+    model = DAFC(len(set(y)), random_state=seed, device=options.device, **settings)
+    _, times = timed(model.fit, X)
+    return {**scores(y, model.labels_), "steps": len(model.history_["step"]), **times}
+
+
+def score_kmeans(X, y, seed, n_init):
+    model = KMeans(len(set(y)), n_init=n_init, random_state=seed)
+    labels, times = timed(model.fit_predict, X.reshape(len(X), -1).astype(np.float32))
+    return {**scores(y, labels), **times}
+
+
+def described(settings):
+    return " ".join(["DAFC", *(f"{name}={value}" for name, value in settings.items())])
+
+
+def backbone_features(X, options):
+    backbone, images = Backbone.create(options.backbone, resolve_device(options.device)), Images(X)
+    pixels = PixelFormat.measure(images, MAX_SIDE).unstretched()
+    return torch.cat(list(backbone.features(images, np.arange(len(X)), pixels))).cpu().numpy()
+
+
+def quality(X, y, options):
+    """DAFC beside k-means, on pixels or on one backbone's features."""
+    settings = {name: getattr(options, name) for name in ("preset", "network", *SHORT)}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    if options.backbone:
+        yield from quality_on_features(X, y, options, settings)
+        return
+    if options.seeds[0] == 0:
+        yield "k-means on pixels", 0, score_kmeans(X, y, 0, n_init=1)
+    for seed in options.seeds:
+        yield described(settings), seed, score_dafc(X, y, seed, options, **settings)
+
+
+def quality_on_features(X, y, options, settings):
+    """The backbone runs once for all seeds. DAFC then gets its features through a stand-in."""
+    features, times = timed(backbone_features, X, options)
+    yield f"features of {options.backbone}", 0, times
+    folded = np.pad(features, [(0, 0), (0, -features.shape[1] % 4)]).reshape(len(X), 4, -1)
+    for seed in options.seeds:
+        yield f"k-means on {options.backbone}", seed, score_kmeans(features, y, seed, n_init=10)
+        for chosen in (settings, settings | {"joint_steps": 0}):
+            result = score_dafc(folded, y, seed, options, backbone=torch.nn.Flatten(), **chosen)
+            yield f"{described(chosen)} on {options.backbone}", seed, result
+
+
+def ablation(X, y, options):
+    """A short schedule with one part off, or one setting changed."""
+    for seed in options.seeds:
+        for variant in VARIANTS:
+            yield described(variant), seed, score_dafc(X, y, seed, options, **SHORT | variant)
+
+
+def speed(X, y, options):
+    """A default fit and a prediction, on 100 images and on all."""
+    DAFC(2, pretrain_steps=5, joint_steps=1, device=options.device).fit(X[:20])  # warm up
+    for size in (100, len(X)):
+        model = DAFC(len(set(y)), random_state=0, device=options.device)
+        _, fit = timed(model.fit, X[:size])
+        labels, predict = timed(model.predict, X[:size])
+        if not np.array_equal(labels, model.labels_):
+            raise SystemExit("predict disagrees with fit")
+        yield "fit", 0, {"images": size, **scores(y[:size], labels), **fit}
+        yield "predict", 0, {"images": size, **predict}
+
+
+def record(path, row):
+    """Add a row to a CSV file, in place of an earlier run of the same thing."""
+    table = pd.DataFrame([row])
+    print(table.round(3).to_string(header=False, index=False), flush=True)
+    if path.exists():
+        table = pd.concat([pd.read_csv(path), table]).drop_duplicates(KEY, keep="last")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table.to_csv(path, index=False, float_format="%.6g")
+
+
+def parse(arguments):
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("study", choices=["quality", "ablation", "speed"])
+    parser.add_argument("--sets", nargs="+", help=f"{', '.join(image_sets.LOADERS)} or .npz files")
+    parser.add_argument("--size", type=int, help="use a fixed random part of each set")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--backbone")
+    parser.add_argument("--preset")
+    parser.add_argument("--network")
+    parser.add_argument("--pretrain-steps", type=int)
+    parser.add_argument("--joint-steps", type=int)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--root", type=Path, default=Path.home() / ".cache" / "fuzzyext")
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    return parser.parse_args(arguments)
+
+
+def main(arguments=None):
+    options = parse(arguments)
+    study = {"quality": quality, "ablation": ablation, "speed": speed}[options.study]
+    device = resolve_device(options.device)
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+    for name in options.sets or (image_sets.LOADERS if study is quality else ["mnist"]):
+        X, y = image_sets.load(name, options.root)
+        rows = np.random.default_rng(0).permutation(len(X))[: options.size]
+        data = Path(name).stem
+        figures = image_sets.PAPER.get(data.partition("_")[0], ())
+        paper = dict(zip(("paper_acc", "paper_nmi", "paper_ari"), figures, strict=False))
+        for method, seed, result in study(X[rows], y[rows], options):
+            row = dict(zip(KEY, (data, len(rows), method, seed, hardware), strict=True))
+            row |= (
+                result | {"threads": torch.get_num_threads()} | (paper if study is quality else {})
+            )
+            record(options.out / f"images_{options.study}.csv", row)
+
+
+if __name__ == "__main__":
+    main()

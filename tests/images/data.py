@@ -1,0 +1,28 @@
+"""Made-up images, and a fit short enough for tests."""
+
+import numpy as np
+
+from fuzzyext import DAFC
+
+
+def bars(n=32, side=16, seed=0):
+    """Noisy uint8 images [n, side, side] of one bar at any offset: horizontal, then vertical."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, 40, (n, side, side), dtype=np.uint8)
+    for image, start in zip(X, rng.integers(1, side - 3, n), strict=True):
+        image[start : start + 3] += 200
+    X[n // 2 :] = X[n // 2 :].transpose(0, 2, 1).copy()
+    return X, np.arange(n) >= n // 2
+
+
+def colours(n=24, height=12, width=12, seed=0):
+    """Noisy uint8 images [n, height, width, 3]: red, green and blue in turn."""
+    X = np.random.default_rng(seed).integers(0, 60, (n, height, width, 3), dtype=np.uint8)
+    y = np.arange(n) % 3
+    X[np.arange(n), :, :, y] += 180
+    return X, y
+
+
+def quick(n_clusters=2, **settings):
+    defaults = {"pretrain_steps": 4, "joint_steps": 1, "batch_size": 8, "random_state": 0}
+    return DAFC(n_clusters, **defaults | settings)
