@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 MAX_NEIGHBORS = 20
 # Added to every degree, as a share of the mean, so that a few stray points cannot win a cluster.
 DEGREE_FLOOR = 0.02
+JUMP = 1.7
 DENSE_LIMIT = 300
 BLOCK_VALUES = 2**22
 
@@ -115,3 +118,16 @@ def distinct(points: Tensor) -> Tensor:
         keep.append(squares.amin(1) > (4e-6 - 1) * norms[start:end])
         start = end
     return torch.cat(keep).nonzero()[:, 0]
+
+
+def islands(neighbors: Neighbors) -> Tensor:
+    """Each point's piece of the graph, once the edges past a jump in its distances are dropped.
+
+    A far group with fewer members than a point has neighbours is an island only in this sense.
+    """
+    distances, indices = (x.cpu() for x in neighbors)
+    jumps = distances[:, 2:] > JUMP * distances[:, 1:-1]
+    kept = F.pad(jumps.cumsum(1) == 0, (2, 0), value=True)[:, : indices.shape[1]]
+    starts, size = kept.nonzero()[:, 0].numpy(), len(indices)
+    edges = coo_array((kept[kept].numpy(), (starts, indices[kept].numpy())), (size, size))
+    return torch.from_numpy(connected_components(edges, directed=False)[1]).long()

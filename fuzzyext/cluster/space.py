@@ -14,6 +14,7 @@ from fuzzyext.cluster.graph import (
     Graph,
     Neighbors,
     distinct,
+    islands,
     nearest,
     neighbor_count,
     own_neighbors,
@@ -24,7 +25,9 @@ from fuzzyext.ops import fcm_memberships
 HEAD_NEIGHBORS = 8
 COMPONENTS = 32
 LOOSE_CUT = 0.004  # a piece that is joined to the rest by less is as good as separate
+SMALLEST_ISLAND = 0.004  # as a share of the samples; smaller ones are outliers
 MAX_EDGES = 2**21
+FAINT = 0.02  # a weight that ranks the members of clear clusters, and cannot regroup them
 # Between these ratios of the K-th cut to the next, the graph's K pieces go from clear to unclear.
 CLEAR, UNCLEAR = 0.1, 0.3
 
@@ -70,6 +73,10 @@ class Spectrum(NamedTuple):
     vectors: Tensor
     cuts: Tensor
 
+    def gap(self, n_clusters: int) -> float:
+        """How much more it cuts to make one piece more than ``n_clusters``."""
+        return float(self.cuts[: n_clusters + 1].sort().values[-2:].diff())
+
     def ratio(self, n_clusters: int) -> float:
         """Near 0 if the graph has just that many clear pieces, and near 1 if it has not."""
         cuts = self.cuts[: n_clusters + 1].sort().values
@@ -109,8 +116,8 @@ class Space:
         Near-copies fill each other's neighbourhoods, and would otherwise break it into many.
         """
         size = len(self.rows)
-        k, most = neighbor_count(size, n_clusters), min(size // (2 * n_clusters), MAX_EDGES // size)
-        neighbors = Neighbors(*(x[self.rows, 1 : k + 1] for x in self.neighbors))
+        neighbors = self._edges(n_clusters)
+        k, most = neighbors.indices.shape[1], min(size // (2 * n_clusters), MAX_EDGES // size)
         while True:
             graph = Graph(neighbors)
             values, vectors = graph.eigenvectors(2 * n_clusters, self.seed)
@@ -125,17 +132,25 @@ class Space:
         centered = self.anchors - self.anchors.mean(0)
         return F.normalize(centered @ principal_axes(centered, COMPONENTS))
 
+    def _edges(self, n_clusters: int) -> Neighbors:
+        k = neighbor_count(len(self.rows), n_clusters)
+        return Neighbors(*(x[self.rows, 1 : k + 1] for x in self.neighbors))
+
     def _coordinates(self, n_clusters: int, blend: float) -> Tensor:
         device = self.anchors.device
         if len(self.rows) <= n_clusters:
             return torch.eye(len(self.rows), n_clusters, device=device)
+        pieces = islands(self._edges(n_clusters))
+        sizes = torch.bincount(pieces)
+        if len(sizes) == n_clusters and sizes.min() >= SMALLEST_ISLAND * len(pieces):
+            return torch.cat([F.one_hot(pieces).to(device), FAINT * self.components], 1)
         spectrum = self.spectrum(n_clusters)
         doubt = min(max((spectrum.ratio(n_clusters) - CLEAR) / (UNCLEAR - CLEAR), 0), 1)
         drops = spectrum.values[0] - spectrum.values
         weights = torch.exp(-0.5 * drops / drops[n_clusters].clamp(min=1e-6))
         weights[n_clusters:] *= doubt
         spectral = F.normalize(spectrum.vectors * weights).to(device)
-        return torch.cat([spectral, blend * doubt * self.components], 1)
+        return torch.cat([spectral, max(blend * doubt, FAINT) * self.components], 1)
 
     def _cluster(
         self, head: Head | None, points: Tensor, n_clusters: int, m: float | str

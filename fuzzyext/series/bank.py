@@ -19,8 +19,8 @@ def draw_bank(sample: Batch, count: int, level_share: float, reach: float, seed:
     """Draw kernels, with thresholds from their own responses to ``sample``, which is on the CPU.
 
     A kernel has three taps of 2 and six of -1, so it ignores a series' level; ``level_share`` of
-    them have 1 added to each tap. The widest spans ``reach`` times the median length. Odd kernels
-    add a second channel, and so see how two channels move together.
+    them have 1 added to each tap. The widest spans ``reach`` times the median length. Channels are
+    drawn in proportion to their power, and odd kernels add a second, to see how two move together.
     """
     generator = Generator().manual_seed(seed)
     n_series, n_channels, _ = sample.values.shape
@@ -32,9 +32,9 @@ def draw_bank(sample: Batch, count: int, level_share: float, reach: float, seed:
 
     taps = 3.0 * (uniform(inputs, TAPS).argsort(2) < 3) - 1 + (uniform(1, 1) < level_share)
     taps[::2, 1:] = 0
-    order = torch.randperm(n_channels, generator=generator)
-    first = order[torch.arange(count) // 2 % n_channels]
-    channels = torch.stack([first, (uniform() * n_channels).long()], 1)[:, :inputs]
+    power = sample.values.double().square().sum((0, 2)) + 1e-30
+    channels = torch.searchsorted(power.cumsum(0) / power.sum(), uniform(inputs).double())
+    channels.clamp_(max=n_channels - 1)
     widest = max((reach * sample.lengths.median().item() - 1) / (TAPS - 1), 1)
     dilations = (widest ** torch.linspace(0, 1, count)).long()
 
@@ -49,7 +49,7 @@ def draw_bank(sample: Batch, count: int, level_share: float, reach: float, seed:
     width = SOFTNESS * deviations.median(1, keepdim=True).values + floor
     return {
         "taps": taps / width[..., None],
-        "channels": channels.contiguous(),
+        "channels": channels,
         "dilations": dilations,
         "thresholds": responses[:, :THRESHOLDS] / width - 0.5,
     }

@@ -12,6 +12,8 @@ MAX_CHANNELS = 4_096
 MAX_VALUES = 2**25  # in one series
 BATCH_STEPS = 2**15
 BATCH_VALUES = 2**20
+PROBE_SERIES = 512
+PROBE_VALUES = 2**22
 FORMS = "an array [N, T] or [N, C, T], or a list of arrays [T] or [C, T]"
 
 
@@ -56,6 +58,12 @@ class Series:
     def batch(self, rows: np.ndarray) -> Batch:
         """The given rows as float64, with NaN for gaps and padding."""
         return Batch(torch.from_numpy(self._padded(rows)), torch.from_numpy(self.lengths[rows]))
+
+    def probe(self, rows: np.ndarray, seed: int) -> Batch:
+        """A random few of ``rows``, as one batch of bounded size."""
+        values = int(self.lengths[rows].max()) * self.n_channels
+        count = min(max(PROBE_VALUES // values, 1), PROBE_SERIES)
+        return self.batch(np.random.default_rng(seed).permutation(rows)[:count])
 
     def _runs(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Split ``rows`` into runs that stay within the budget when padded."""

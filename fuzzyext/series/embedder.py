@@ -1,24 +1,27 @@
 """Fits the maps from scaled series to embeddings, and applies them to new series."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzyext.cluster.space import CLEAR, Space
+from fuzzyext.deep.estimator import moved
 from fuzzyext.series import features
 from fuzzyext.series.bank import draw_bank, slopes
 from fuzzyext.series.data import Batch, Series
 from fuzzyext.series.features import Features
 from fuzzyext.series.scaling import Scaling
 
-PROBE_VALUES = 2**22  # of the data, from which the banks take their thresholds
 PROFILE_VALUES = 2_048
 MAX_SEGMENTS = 256
 # The widest kernel, in series lengths. A wide one meets the ends, and so can tell position.
 REACH = 2.0
 LOCAL_REACH = 0.25
+CLEARER_GAP = 0.1
 
 
 class Embedder:
@@ -41,37 +44,31 @@ class Embedder:
         self, random_kernels: bool, aligned: bool | str, candidates: list[int], seed: int
     ) -> None:
         """Draw the random kernels, and settle whether position in time matters."""
-        if random_kernels:
-            self._add_banks(REACH if aligned else LOCAL_REACH, seed)
+        if random_kernels or aligned == "auto":
+            sample = self.scaling(self.data.probe(self.rows, seed), torch.device("cpu"))
+            reach = REACH if aligned else LOCAL_REACH
+            banks = {
+                "values": draw_bank(sample, 512, 0.1, reach, seed),
+                "slopes": draw_bank(slopes(sample), 256, 0.3, reach, seed + 1),
+            }
+            self.banks = moved(banks, self.device)
         if aligned:
-            self._add_profile()
+            typical = int(np.median(self.data.lengths[self.rows]))
+            most = max(PROFILE_VALUES // self.data.n_channels, 8)
+            self.segments = min(typical, MAX_SEGMENTS, most)
+        self.fixed = self._collect(partial(features.fixed_features, self.banks, self.segments))
+        self.projections = _projections(self.fixed)
+
         if aligned == "auto" and not self._profile_is_clearer(candidates, seed):
             self.segments = 0
-            del self.fixed["profile"], self.projections["profile"]
-
-    def _profile_is_clearer(self, candidates: list[int], seed: int) -> bool:
-        return False
-
-    def _add_banks(self, reach: float, seed: int) -> None:
-        longest = int(self.data.lengths[self.rows].max())
-        count = min(max(PROBE_VALUES // (longest * self.data.n_channels), 1), 512)
-        rows = np.random.default_rng(seed).permutation(self.rows)[:count]
-        sample = self.scaling(self.data.batch(rows), torch.device("cpu"))
-        banks = {
-            "values": draw_bank(sample, 512, 0.1, reach, seed),
-            "slopes": draw_bank(slopes(sample), 256, 0.3, reach, seed + 1),
-        }
-        self.banks = {n: {k: x.to(self.device) for k, x in b.items()} for n, b in banks.items()}
-        self._add(lambda batch: features.fixed_features(self.banks, 0, batch))
-
-    def _add_profile(self) -> None:
-        typical = int(np.median(self.data.lengths[self.rows]))
-        self.segments = min(typical, MAX_SEGMENTS, max(PROFILE_VALUES // self.data.n_channels, 8))
-        self._add(lambda batch: features.fixed_features({}, self.segments, batch))
+        self.banks = self.banks if random_kernels else {}
+        used = [*self.banks, "profile"] if self.segments else list(self.banks)
+        self.fixed = {name: self.fixed[name] for name in used}
+        self.projections = {name: self.projections[name] for name in used}
 
     def describe(self, weights: dict[str, Tensor]) -> tuple[dict[str, Any], Tensor]:
         """All that :func:`embed` needs, and the embedding of the sampled series."""
-        learned = self._collect(lambda batch: features.learned_features(weights, batch))
+        learned = self._collect(partial(features.learned_features, weights))
         self.outputs = learned["output"]
         projections = {} if self.paper else _projections(learned) | self.projections
         description = {
@@ -83,10 +80,18 @@ class Embedder:
         }
         return description, features.join(learned | self.fixed, projections)
 
-    def _add(self, extract: Callable[[Batch], Features]) -> None:
-        added = self._collect(extract)
-        self.fixed |= added
-        self.projections |= _projections(added)
+    def _profile_is_clearer(self, candidates: list[int], seed: int) -> bool:
+        """Whether the profiles' neighbour graph shows groups that the kernels' graph does not."""
+        gaps, ratios = [], []
+        for names in (["profile"], list(self.banks)):
+            embedding = features.join(self.fixed, {name: self.projections[name] for name in names})
+            space = Space(embedding, seed)
+            if not (ks := [k for k in candidates if 1 < k < len(space.rows)]):
+                return False
+            spectrum = space.spectrum(ks[-1])
+            gaps.append(max(map(spectrum.gap, ks)))
+            ratios.append(min(map(spectrum.ratio, ks)))
+        return gaps[0] > gaps[1] + CLEARER_GAP or (ratios[0] < CLEAR / 2 and ratios[1] > CLEAR)
 
     def _collect(self, extract: Callable[[Batch], Features]) -> Features:
         parts = [extract(batch) for batch in self.batches()]

@@ -205,7 +205,7 @@ class FCACC(DeepClusterer):
         self, data: Series, rows: np.ndarray, seed: int, device: torch.device
     ) -> SeriesLearner:
         recipe = self._recipe(len(rows), int(data.lengths[rows].max()))
-        scaling = fit_scaling(data.batches(rows), self.scale, bool(self.detrend))
+        scaling = fit_scaling(data, rows, self.scale, bool(self.detrend), seed)
         embedder = Embedder(data, rows, scaling, device, recipe.paper)
         if not recipe.paper:
             ks = candidates(self.n_clusters, len(data))
