@@ -12,18 +12,16 @@ from matplotlib.figure import Figure
 import fuzzyext
 from fuzzyext import plot
 from fuzzyext.cli import demo
-from fuzzyext.report.findings import agreement
 
 model, samples = fuzzyext.load(sys.argv[1]), demo.load()
-nmi = agreement(samples.labels, model.labels_)["NMI"]
 
 figure = Figure((12, 4), layout="constrained")
 left, right = figure.subfigures(1, 2, width_ratios=(5, 2))
-left.suptitle(f"{len(samples)} hand gestures, clustered without labels (NMI {nmi:.2f})")
+left.suptitle(f"{len(samples)} hand gestures, clustered without labels: the most typical of each cluster")
 axes = plot.typical_series(model, samples.data, n=5, axes=left.subplots(2, 5, sharey=True))
 for ax in axes:
     ax.autoscale(axis="x")
     ax.tick_params(labelsize="small")
-right.suptitle("Their embedding, paler where less confident")
+right.suptitle("Paler is less confident")
 plot.cluster_map(model, ax=right.subplots())
 figure.savefig(Path(__file__).with_suffix(".png"), dpi=130, metadata={"Software": None})

@@ -43,7 +43,7 @@ def core_sizes(model: Any, *, ax: Axes | None = None) -> Axes:
     for number, own, top in zip(rounds, sizes, tops, strict=True):
         bars = ax.bar(np.full(len(own), number), own, 0.7, top - own, color=colors)
     if len(colors) <= 12:
-        names = map(str, range(len(colors)))
+        names = [str(cluster) for cluster in range(len(colors))]
         place: Any = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": "small"}
         ax.legend(bars, names, title="cluster", frameon=False, reverse=True, **place)
     ax.set(xlabel="round of joint training", ylabel="samples in core sets")
