@@ -49,11 +49,25 @@ def hierarchical_contrastive_loss(
         for level, level_keys in enumerate(keys):
             z = _pool(z) if level else z
             n = None if lengths is None else lengths >> level
-            total = total + _instance_term(z, level_keys, family, core, n, mix, temperature)
-            if z.shape[2] > 1:
-                total = total + _time_term(z, level_keys, n, mix, temperature)
+            total = total + level_terms(z, level_keys, family, core, n, mix, temperature)
     used = len(levels) if lengths is None else (lengths.max() >> levels > 0).sum().clamp_min(1)
     return total / (2 * used)
+
+
+def level_terms(
+    z: Tensor,
+    series_bits: Tensor,
+    family: Tensor | None,
+    core: Tensor | None,
+    lengths: Tensor | None,
+    mix: float | None,
+    temperature: float,
+) -> Tensor:
+    """Both terms of one level z [V, B, L, D], summed over the pairs."""
+    total = _instance_term(z, series_bits, family, core, lengths, mix, temperature)
+    if z.shape[2] == 1:
+        return total
+    return total + _time_term(z, series_bits, lengths, mix, temperature)
 
 
 def _stack(views: dict[str, Tensor]) -> Tensor:
