@@ -31,5 +31,6 @@ enable_language(CUDA)
 set(cuda_version ${CMAKE_CUDA_COMPILER_VERSION})
 
 add_kernels(cuda SOURCES ${cuda_sources} OPTIONS --expt-relaxed-constexpr)
-set_target_properties(fuzzyext_ops PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+set_target_properties(fuzzyext_ops PROPERTIES
+  CUDA_RUNTIME_LIBRARY Static CUDA_ARCHITECTURES "${cuda_architectures}")
 target_compile_definitions(bindings PRIVATE FUZZYEXT_CUDA)

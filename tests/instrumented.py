@@ -57,10 +57,7 @@ def load_requested_build() -> str | None:
     folder = Path(os.environ[BUILD_VARIABLE])
     module = folder / ("_C" + sysconfig.get_config_var("EXT_SUFFIX"))
     spec = importlib.util.spec_from_file_location("fuzzyext._C", module)
-    flags = sys.getdlopenflags()
-    sys.setdlopenflags(os.RTLD_LAZY)
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.setdlopenflags(flags)
     spec.loader.exec_module(sys.modules[spec.name])
     return folder.name
 
