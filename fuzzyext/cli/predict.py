@@ -78,7 +78,8 @@ def _predict(model: Any, args: Namespace, rank: int, n_ranks: int) -> Part:
     if not len(samples):
         return replace(samples, data=None), np.empty((0, model.n_clusters_), "f"), np.empty(0, "f")
     data = pd.DataFrame(samples.data, columns=names) if names else samples.data
-    return replace(samples, data=None), *model.assess(data)
+    memberships, scores = model.assess(data)
+    return replace(samples, data=None), memberships, scores
 
 
 def _joined(parts: list[Part]) -> Part:

@@ -38,11 +38,13 @@ def core_sizes(model: Any, *, ax: Axes | None = None) -> Axes:
         raise ValueError("this model has no core sets: they come from joint training")
     ax = plain_axes(ax)
     sizes = np.array(model.history_["core_sizes"])
+    if sizes.shape[1] > 20:  # too many to tell apart
+        sizes = sizes.sum(axis=1, keepdims=True)
     rounds, tops = np.arange(1, len(sizes) + 1), sizes.cumsum(axis=1)
     colors = [cluster_color(cluster) for cluster in range(sizes.shape[1])]
     for number, own, top in zip(rounds, sizes, tops, strict=True):
         bars = ax.bar(np.full(len(own), number), own, 0.7, top - own, color=colors)
-    if len(colors) <= 12:
+    if 1 < len(colors) <= 12:
         names = [str(cluster) for cluster in range(len(colors))]
         place: Any = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": "small"}
         ax.legend(bars, names, title="cluster", frameon=False, reverse=True, **place)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from fuzzyext.readers.options import Options
+from fuzzyext.readers.table import Text
 from fuzzyext.readers.times import DAY, duration, show_duration, show_time
 
 _MONTH = 30.436875 * DAY
@@ -26,19 +28,35 @@ class Readings:
     codes: list[np.ndarray] = field(default_factory=list)  # each [n], into names
     times: list[np.ndarray] = field(default_factory=list)  # each [n]
     values: list[np.ndarray] = field(default_factory=list)  # each [n, C]
+    labels: list[Text] = field(default_factory=list)  # each [n], if there are any
+    clock_changes: bool = False  # the times are local, and summer time begins or ends among them
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         return zip(self.codes, self.times, self.values, strict=True)
 
 
+class Slots(NamedTuple):
+    """The steps of all recordings, end to end: those of number i run from `bounds[i]`."""
+
+    bounds: np.ndarray
+    zeros: np.ndarray  # the time at which each recording's first step opens
+    step: float
+
+    def of(self, codes: np.ndarray, times: np.ndarray) -> np.ndarray:
+        steps = np.floor((times - self.zeros[codes]) / self.step)
+        return self.bounds[codes] + steps.astype(np.int64)
+
+    def locate(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The recording that each slot belongs to, and the time of its middle."""
+        codes = np.searchsorted(self.bounds, slots, side="right") - 1
+        return codes, self.zeros[codes] + (slots - self.bounds[codes] + 0.5) * self.step
+
+
 @dataclass
 class Grid:
-    """Recordings end to end: number i is `values[bounds[i] : bounds[i + 1]]`."""
-
-    values: np.ndarray  # [steps of all recordings, C]
-    bounds: np.ndarray
+    values: np.ndarray  # [slots, C]
+    slots: Slots
     starts: np.ndarray  # the time of each recording's first step
-    step: float
     window: int | None  # in steps; every recording is a whole number of windows
     start: str
     notes: list[str]
@@ -66,21 +84,14 @@ def to_grid(readings: Readings, options: Options) -> Grid:
     if window:
         lengths = np.ceil(lengths / window) * window
     _check_size(readings, lengths, first, last)
-    bounds = np.concatenate([[0], np.cumsum(lengths.astype(np.int64))])
+    slots = Slots(np.concatenate([[0], np.cumsum(lengths.astype(np.int64))]), zeros, step)
 
-    repeats = options.repeats or ("mean" if is_binned else None)
-    values, counts = _fill(readings, bounds, zeros, step, repeats)
+    repeats = options.repeats or "mean"
+    values, counts = _fill(readings, slots, repeats)
     notes = []
     if counts.max(initial=0) > 1:
-        if repeats is None:
-            slot = np.argmax((counts > 1).any(axis=1))
-            i = np.searchsorted(bounds, slot, side="right") - 1
-            time = show_time(zeros[i] + (slot - bounds[i] + 0.5) * step, readings.way)
-            whose = f"`{readings.names[i]}` has" if readings.names[i] else "there are"
-            raise ValueError(
-                f"{whose} {counts[slot].max()} readings at {time}; pass --repeats mean, sum, first "
-                "or last to combine them, or --id COLUMN if they belong to different series"
-            )
+        if options.repeats is None and not is_binned:
+            _refuse_repeats(readings, slots, counts.max(axis=1))
         notes.append(f"Took the {repeats} of several readings in {(counts > 1).sum():,} places.")
     if not window and np.ptp(first) > step / 2:
         notes.append(
@@ -88,7 +99,21 @@ def to_grid(readings: Readings, options: Options) -> Grid:
             if start == "shared"
             else "The series cover different times, so each has its own start (see --start)."
         )
-    return Grid(values, bounds, starts, step, window, start, notes)
+    return Grid(values, slots, starts, window, start, notes)
+
+
+def _refuse_repeats(readings: Readings, slots: Slots, counts: np.ndarray) -> None:
+    repeated = np.flatnonzero(counts > 1)
+    codes, times = slots.locate(repeated)
+    # When summer time ends, one hour of the night comes twice.
+    is_night = (times + 3600) % DAY < 5 * 3600
+    for i in np.flatnonzero(~(readings.clock_changes & is_night & (counts[repeated] == 2)))[:1]:
+        name = readings.names[codes[i]]
+        raise ValueError(
+            f"{f'`{name}` has' if name else 'there are'} {counts[repeated[i]]} readings at "
+            f"{show_time(times[i], readings.way)}; pass --repeats mean, sum, first or last to "
+            "combine them, or --id COLUMN if they belong to different series"
+        )
 
 
 def _choose_step(readings: Readings, options: Options) -> tuple[float, bool]:
@@ -189,16 +214,13 @@ def _check_size(
         )
 
 
-def _fill(
-    readings: Readings, bounds: np.ndarray, zeros: np.ndarray, step: float, repeats: str | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _fill(readings: Readings, slots: Slots, repeats: str) -> tuple[np.ndarray, np.ndarray]:
     n_channels = readings.values[0].shape[1]
-    grid = np.zeros(bounds[-1] * n_channels)
+    grid = np.zeros(slots.bounds[-1] * n_channels)
     counts = np.zeros(len(grid), dtype=np.int32)
     for codes, times, values in readings:
-        slots = bounds[codes] + np.floor((times - zeros[codes]) / step).astype(np.int64)
         present = ~np.isnan(values)
-        places = (slots[:, None] * n_channels + np.arange(n_channels))[present]
+        places = (slots.of(codes, times)[:, None] * n_channels + np.arange(n_channels))[present]
         found = values[present]
         if repeats in ("first", "last"):
             order = slice(None, None, 1 if repeats == "first" else -1)

@@ -83,10 +83,12 @@ def read_images(
         files, others = _list_files(root)
         if not files:
             raise ValueError("found no image files")
+        settings = {"crop": crop} | (like or {})
+        settings["shape"] = settings.get("shape") or _working_shape(files, size, settings["crop"])
         rank, n_shards = shard if root.is_dir() else (0, 1)
         files = files[len(files) * rank // n_shards : len(files) * (rank + 1) // n_shards]
         base = root if root.is_dir() else root.parent
-        samples = _decode_all(files, base, size, {"crop": crop} | (like or {}), verbose)
+        samples = _decode_all(files, base, settings, verbose)
         if not len(samples) and n_shards == 1:
             raise ValueError("no image could be read; {}: {}".format(*samples.skipped[0]))
     if label:
@@ -120,10 +122,8 @@ def _raise_unless_file(error: OSError) -> None:
         raise error
 
 
-def _decode_all(
-    files: list[Path], base: Path, size: int, like: dict[str, Any], verbose: bool
-) -> Samples:
-    height, width = like.get("shape") or _working_shape(files, size, like["crop"])
+def _decode_all(files: list[Path], base: Path, like: dict[str, Any], verbose: bool) -> Samples:
+    height, width = like["shape"]
     data = np.empty((len(files), 3, height, width), dtype=np.uint8)
     ids: list[str] = []
     skipped, deep = [], {}

@@ -1,6 +1,5 @@
 """From readings in time to series: long tables, and tables with one series per column or row."""
 
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -11,7 +10,7 @@ from fuzzyext.readers.grid import Grid, Readings, to_grid
 from fuzzyext.readers.options import CHOICES, Options
 from fuzzyext.readers.roles import Roles, doubtful
 from fuzzyext.readers.samples import Samples, counted, listed
-from fuzzyext.readers.table import Chunk, Text
+from fuzzyext.readers.table import Chunk
 from fuzzyext.readers.times import TimeColumn, show_duration, show_time
 
 
@@ -25,7 +24,6 @@ def read_recordings(roles: Roles, options: Options, layout: str) -> tuple[Sample
     ]
     readings = Readings([] if roles.id else [""])
     codes_by_name: dict[str, int] = {}
-    labels: dict[int, str] = {}
     text = [name for name in (roles.id, roles.label, *roles.time) if name]
     for chunk in table.chunks(text, data):
         codes = np.zeros(len(chunk.rows), dtype=np.int32)
@@ -33,7 +31,7 @@ def read_recordings(roles: Roles, options: Options, layout: str) -> tuple[Sample
             codes = _series_codes(chunk, roles.id, codes_by_name)
             readings.names = list(codes_by_name)
         if roles.label:
-            _collect_labels(labels, codes, chunk.text[roles.label], readings.names)
+            readings.labels.append(chunk.text[roles.label])
         for column in times:
             column.add(chunk.text[column.name], chunk.rows)
         readings.codes.append(codes)
@@ -49,9 +47,7 @@ def read_recordings(roles: Roles, options: Options, layout: str) -> tuple[Sample
     else:
         readings.times = _row_order(readings.codes)
         table.notes.append("There is no time column, so the rows are taken as successive steps.")
-    if options.window is not None and any(column.has_zones for column in times):
-        # Windows follow the local clock, on which an hour comes twice when summer time ends.
-        options = replace(options, repeats=options.repeats or "mean")
+    readings.clock_changes = any(len(column.dropped_zones) > 1 for column in times)
 
     id_is_a_guess = roles.id in roles.hints and roles.hints[roles.id] is None
     if id_is_a_guess and len(readings.names) == 1 and options.layout is None:
@@ -61,8 +57,7 @@ def read_recordings(roles: Roles, options: Options, layout: str) -> tuple[Sample
     if layout == "columns":
         samples = series_in_columns(readings, Samples(None, data, id_name="series"), options)
     else:
-        known = [labels.get(i, "") for i in range(len(readings.names))] if roles.label else None
-        samples = series_in_channels(readings, data, known, options, roles)
+        samples = series_in_channels(readings, data, options, roles)
         samples.id_name = roles.id if roles.id and table.has_header else "series"
         samples.settings["channels"] = samples.columns
     samples.notes[:0] = table.notes
@@ -72,7 +67,6 @@ def read_recordings(roles: Roles, options: Options, layout: str) -> tuple[Sample
 def series_in_channels(
     readings: Readings,
     channels: list[str],
-    labels: list[str] | None,
     options: Options,
     roles: Roles | None = None,
 ) -> Samples:
@@ -80,14 +74,15 @@ def series_in_channels(
     grid = to_grid(readings, options)
     if roles is not None and not roles.columns:
         channels = _check_channels(grid, channels, roles)
-    lengths = np.diff(grid.bounds)
-    known = None if labels is None else np.array(labels, dtype=object)
-    samples = Samples(None, readings.names, labels=known, columns=channels)
+    lengths = np.diff(grid.slots.bounds)
+    samples = Samples(None, readings.names, columns=channels)
+    if readings.labels:
+        samples.labels = _sample_labels(readings, grid)
     if grid.window or np.ptp(lengths) == 0:
         shape = (-1, grid.window or lengths[0], len(channels))
         samples.data = grid.values.reshape(shape).transpose(0, 2, 1)
     else:
-        samples.data = [part.T for part in np.split(grid.values, grid.bounds[1:-1])]
+        samples.data = [part.T for part in np.split(grid.values, grid.slots.bounds[1:-1])]
     return _finish(samples, grid, readings.way, grid.starts, lengths)
 
 
@@ -106,14 +101,16 @@ def _finish(
     samples.notes += grid.notes
     samples.settings["start"] = grid.start
     if way != "number":
-        samples.notes.append(f"One step is {show_duration(grid.step)}.")
+        samples.notes.append(f"One step is {show_duration(grid.slots.step)}.")
     samples.settings["step"] = (
-        grid.step if way == "number" else f"{np.format_float_positional(grid.step, 9, trim='-')}s"
+        grid.slots.step
+        if way == "number"
+        else f"{np.format_float_positional(grid.slots.step, 9, trim='-')}s"
     )
     if way in CHOICES["date_order"]:
         samples.settings["date_order"] = way
     if grid.window:
-        name_windows(samples, lengths // grid.window, starts, grid.window * grid.step, way)
+        name_windows(samples, lengths // grid.window, starts, grid.window * grid.slots.step, way)
     return samples
 
 
@@ -126,7 +123,7 @@ def name_windows(
     shown = {time: show_time(time, way) for time in np.unique(times)}
     names = samples.ids
     samples.ids = [f"{names[i]} {shown[t]}".strip() for i, t in zip(owners, times, strict=True)]
-    if samples.labels is not None:
+    if samples.labels is not None and len(samples.labels) == len(counts):
         samples.labels = samples.labels[owners]
     empty = np.isnan(samples.data).all(axis=(1, 2))
     unused = np.setdiff1d(owners, owners[~empty])
@@ -148,17 +145,22 @@ def _series_codes(chunk: Chunk, column: str, codes_by_name: dict[str, int]) -> n
     return np.array(codes, dtype=np.int32)[ids.codes]
 
 
-def _collect_labels(
-    labels: dict[int, str], codes: np.ndarray, column: Text, names: list[str]
-) -> None:
-    for pair in pd.unique(codes.astype(np.int64) * len(column.distinct) + column.codes):
-        series, index = divmod(int(pair), len(column.distinct))
-        label = cells.tidy(column.distinct[index])
-        if label and labels.setdefault(series, label) != label:
-            raise ValueError(
-                f"series `{names[series]}` has both the labels {listed([labels[series], label])}; "
-                "--label needs one for each series"
-            )
+def _sample_labels(readings: Readings, grid: Grid) -> np.ndarray:
+    """The label of each series, or of each window."""
+    n_samples = len(grid.values) // grid.window if grid.window else len(readings.names)
+    labels = np.full(n_samples, "", dtype=object)
+    for (codes, times, _), column in zip(readings, readings.labels, strict=True):
+        owners = grid.slots.of(codes, times) // grid.window if grid.window else codes
+        texts = [cells.tidy(text) for text in column.distinct]
+        for pair in pd.unique(owners.astype(np.int64) * len(texts) + column.codes):
+            owner, label = pair // len(texts), texts[pair % len(texts)]
+            if label and labels[owner] not in ("", label):
+                raise ValueError(
+                    f"`{readings.names[codes[np.argmax(owners == owner)]]}` has both the labels "
+                    f"{listed([labels[owner], label])} in one sample; --label needs one for each"
+                )
+            labels[owner] = label or labels[owner]
+    return labels
 
 
 def _row_order(chunks: list[np.ndarray]) -> list[np.ndarray]:
@@ -169,7 +171,9 @@ def _row_order(chunks: list[np.ndarray]) -> list[np.ndarray]:
 
 def _check_channels(grid: Grid, channels: list[str], roles: Roles) -> list[str]:
     """Drop empty columns, and stop at those that describe a whole series or count its steps."""
-    low, high = (ufunc.reduceat(grid.values, grid.bounds[:-1]) for ufunc in (np.fmin, np.fmax))
+    low, high = (
+        ufunc.reduceat(grid.values, grid.slots.bounds[:-1]) for ufunc in (np.fmin, np.fmax)
+    )
     filled = ~np.isnan(low).all(axis=0)
     if not filled.any():
         raise ValueError("there are no values")
@@ -178,7 +182,7 @@ def _check_channels(grid: Grid, channels: list[str], roles: Roles) -> list[str]:
             continue
         if not (high[:, j] > low[:, j]).any() and np.nanmax(low[:, j]) > np.nanmin(low[:, j]):
             raise doubtful(name, "never changes within a series, like a label", "--label")
-        steps = np.diff(grid.values[grid.bounds[0] : grid.bounds[1], j][:1000])
+        steps = np.diff(grid.values[grid.slots.bounds[0] : grid.slots.bounds[1], j][:1000])
         steps = steps[~np.isnan(steps)]
         if len(steps) >= 4 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3):
             raise doubtful(name, "counts up like a time", "--time")

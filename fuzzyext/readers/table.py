@@ -285,4 +285,4 @@ def _as_text(column: pd.Series) -> Text:
     texts = pd.Index(np.asarray(distinct) if column.dtype == "category" else distinct).astype(str)
     if (codes < 0).any():  # the code of an empty cell is -1, which picks the last text
         texts = texts.append(pd.Index([""]))
-    return Text(codes % len(texts), texts.str.strip())
+    return Text((codes % len(texts)).astype(np.int32), texts.str.strip())

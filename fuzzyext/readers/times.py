@@ -14,7 +14,7 @@ from fuzzyext.readers.table import Text
 
 DAY = 86_400.0
 _THREE_NUMBERS = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)\b,?"
-_ZONE = r"(:\d\d(?:[.,]\d+)?) ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
+_ZONE = r"(:\d\d(?:[.,]\d+)?) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)$"
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 
@@ -31,15 +31,16 @@ class TimeColumn:
         kind = column_kind(head, MISSING)
         example = next((cell for cell in head if kind_of(cell) == kind), "")
         self.name = name
-        self.has_zones = bool(re.search(_ZONE, example))
+        self.dropped_zones: set[str] = set()
         self._example = example
-        self._drop_zones = wall_clock and self.has_zones
+        self._drop_zones = wall_clock and bool(re.search(_ZONE, example))
         self._ways = _ways_to_read(kind, example, date_order)
         self._chunks: dict[str, list[np.ndarray]] = {way: [] for way in self._ways}
 
     def add(self, column: Text, rows: np.ndarray) -> None:
         texts = column.distinct
         if self._drop_zones:
+            self.dropped_zones.update(texts.str.extract(_ZONE)[1].dropna().unique())
             texts = texts.str.replace(_ZONE, r"\1", regex=True)
         failed_rows = []
         for way in list(self._chunks):

@@ -88,5 +88,7 @@ def _read_timed(cases: list[str], labels: list[str] | None, options: Options) ->
     column.add(times, codes + 1)
     way, seconds = column.finish()
     readings = Readings([str(i + 1) for i in range(len(cases))], way, [codes], seconds, [values])
+    if labels:
+        readings.labels = [Text(codes, pd.Index(labels))]
     channels = [str(channel + 1) for channel in range(values.shape[1])]
-    return series_in_channels(readings, channels, labels, options)
+    return series_in_channels(readings, channels, options)

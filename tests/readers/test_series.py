@@ -172,6 +172,20 @@ def test_windows_keep_to_the_local_clock(file):
     assert_array_equal(samples.data[:, 0], [np.arange(24) ** 2] * 3)
 
 
+def test_a_zone_excuses_no_other_repeat(file):
+    times = pd.date_range("2024-10-26", "2024-10-28 23:00", freq="h", tz="Europe/Oslo")
+    frame = pd.DataFrame({"time": times.append(times[12:13]), "load": 1.5})
+    with pytest.raises(ValueError, match="2 readings at 2024-10-26 12:00"):
+        read_series(file(frame), window="1D")
+
+
+def test_each_window_has_its_own_label(file):
+    path = file(long().assign(shift=np.tile(np.repeat(["early", "late"], 4), 3)))
+    assert read_series(path, label="shift", window=4).labels.tolist() == ["early", "late"] * 3
+    with pytest.raises(ValueError, match="`north` has both the labels `early`, `late`"):
+        read_series(path, label="shift")
+
+
 def test_windows_of_so_many_steps(tmp_path):
     np.save(tmp_path / "a.npy", VALUES)
     samples = read_series(tmp_path / "a.npy", window=5)
