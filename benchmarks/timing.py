@@ -170,7 +170,7 @@ def peak_bytes(run: Run, device: torch.device) -> float:
 @functools.cache
 def peak_flops(device: torch.device) -> float:
     """The best float32 rate of a large matrix product, from torch or, on a CPU, from NumPy."""
-    size = 8192 if device.type == "cuda" else 1536
+    size = 8192 if device.type == "cuda" else 1024
     square = torch.rand(size, size, device=device)
     operands = [square] if device.type == "cuda" else [square, square.numpy()]
     runs = [lambda a=a, b=a + 1: a @ b for a in operands]

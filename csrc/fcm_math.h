@@ -160,25 +160,27 @@ class Fuzzifier {
   Power<T> affinity_, to_m_, to_m_less_1_;
 };
 
-// Rows are summed about this point, so that data far from the origin keeps its digits: the median
-// of seven evenly spaced centres, or rows where there are no centres. `read(p)` loads a V.
+template <class V>
+FUZZYEXT_SHARED V closer_to_zero(V a, V b) {
+  return (a < -a ? -a : a) < (b < -b ? -b : b) ? a : b;
+}
+
+// Rows are summed about this point, so that data far from the origin keeps its digits. Of the
+// centres and a few rows it is the coordinate closest to 0, so that an outlier among them costs the
+// clusters near the origin nothing. `read(pointer)` loads a V.
 template <class V, class T, class Read>
 FUZZYEXT_SHARED V shift_of(const FcmInput<T>& in, int64_t problem, int64_t feature, Read read) {
-  constexpr int kSamples = 7;
-  const T* points = in.centers.data ? in.centers[problem] : in.x[problem];
-  const int64_t count = in.centers.data ? in.clusters : in.rows;
-  if (count == 0) return V{};
-  V sorted[kSamples];
-  for (int i = 0; i < kSamples; ++i) {
-    V value = read(points + (2 * i + 1) * count / (2 * kSamples) * in.features + feature);
-    for (int j = 0; j < i; ++j) {
-      const V other = sorted[j];
-      sorted[j] = value < other ? value : other;
-      value = value < other ? other : value;
-    }
-    sorted[i] = value;
+  constexpr int kSamples = 4;
+  if (in.rows == 0) return V{};
+  const T* x = in.x[problem] + feature;
+  V shift = read(x);
+  for (int i = 1; i < kSamples; ++i) {
+    shift = closer_to_zero(read(x + i * in.rows / kSamples * in.features), shift);
   }
-  return sorted[kSamples / 2];
+  for (int64_t k = 0; in.centers.data && k < in.clusters; ++k) {
+    shift = closer_to_zero(read(in.centers[problem] + k * in.features + feature), shift);
+  }
+  return shift;
 }
 
 // The float64 sums of one part of the rows: [K, D] sums, [K] totals, then the objective.

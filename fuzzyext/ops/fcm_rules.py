@@ -116,9 +116,9 @@ def _save_for_memberships(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> 
 def _memberships_backward(ctx: Any, grad: Tensor) -> Gradients:
     x, centers = ctx.saved_tensors
     if torch.is_grad_enabled():  # a second derivative may follow, which only the twin can give
-        twin_backward = torch.func.vjp(lambda *a: reference.fcm_memberships(*a, ctx.m), x, centers)[
-            1
-        ]
+        twin_backward = torch.func.vjp(
+            lambda x, c: reference.fcm_memberships(x, c, ctx.m), x, centers
+        )[1]
         return *twin_backward(grad), None
     wanted = ctx.needs_input_grad[:2]
     gradients = _ops.fcm_memberships_backward.default(grad, x, centers, ctx.m, *wanted)

@@ -1,7 +1,7 @@
 """Fuzzy c-means in plain PyTorch: the twins of the ``fcm_*`` ops.
 
 N samples, K clusters, D features; ``...`` is any batch of independent problems. Unlike the
-kernels, the twins hold N x K arrays and leave argument checks to torch.
+kernels, the twins hold N x K arrays and leave the checks of shapes and dtypes to torch.
 """
 
 import torch
@@ -9,6 +9,8 @@ from torch import Tensor
 
 # An expanded square below this share of |x|^2 + |c|^2 has lost its digits.
 CANCELLATION = 1e-3
+# Rows that one matrix product adds up; the blocks are added in float64.
+BLOCK = 8192
 
 
 @torch.no_grad()
@@ -31,9 +33,9 @@ def fcm_centers(
 ) -> Tensor:
     """Twin of :func:`fuzzyext.ops.fcm_centers`."""
     with torch.autocast(x.device.type, enabled=False):
-        weights = _weighted(_widen(memberships) ** m, sample_weight)  # [..., N, K]
+        weights = _weighted(_widen(memberships) ** _checked(m), sample_weight)  # [..., N, K]
         totals = weights.sum(-2).unsqueeze(-1)  # [..., K, 1]
-        centers = weights.mT @ _widen(x) / torch.where(totals == 0, torch.inf, totals)
+        centers = _product(weights, _widen(x)) / torch.where(totals == 0, torch.inf, totals)
     return _narrow(centers, x)
 
 
@@ -41,12 +43,12 @@ def fcm_centers(
 def fcm_sums(
     x: Tensor, centers: Tensor, m: float, sample_weight: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Twin of :func:`fuzzyext.ops.fcm_sums`. It adds in the precision that it computes in."""
+    """Twin of :func:`fuzzyext.ops.fcm_sums`."""
     with torch.autocast(x.device.type, enabled=False):
         distances, shifted, shift = _squared_distances(_widen(x), _widen(centers))
         weights = _weighted(_memberships(distances, m).pow_(m), sample_weight)  # [..., N, K]
         totals = weights.sum(-2).double()  # [..., K]
-        sums = (weights.mT @ shifted).double() + totals.unsqueeze(-1) * shift  # [..., K, D]
+        sums = _product(weights, shifted) + totals.unsqueeze(-1) * shift  # [..., K, D]
         objective = (weights * distances).sum((-2, -1)).double()
         return sums, totals, objective
 
@@ -60,6 +62,12 @@ def fcm_step(
     totals = totals.unsqueeze(-1)
     moved = torch.where(totals == 0, centers, sums / totals)
     return _narrow(moved, x), objective.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def _checked(m: float) -> float:
+    if not 1 <= m < torch.inf:
+        raise ValueError(f"m must be a finite number of at least 1, not {m}")
+    return m
 
 
 def _widen(values: Tensor) -> Tensor:
@@ -98,7 +106,7 @@ def _squared_norms(rows: Tensor) -> Tensor:
 
 def _memberships(distances: Tensor, m: float) -> Tensor:
     nearest = distances.detach().amin(-1, keepdim=True)
-    if m == 1:
+    if _checked(m) == 1:
         affinity = (distances == nearest) + 0 * distances  # a zero gradient, and NaN stays NaN
     elif distances.requires_grad:
         on_center = nearest == 0  # these rows get a zero gradient in place of 0 / 0
@@ -108,6 +116,17 @@ def _memberships(distances: Tensor, m: float) -> Tensor:
         affinity = (nearest / distances).masked_fill_(distances == 0, 1).pow_(1 / (m - 1))
         return affinity.div_(affinity.sum(-1, keepdim=True))
     return affinity / affinity.sum(-1, keepdim=True)
+
+
+def _product(weights: Tensor, x: Tensor) -> Tensor:
+    """``weights.mT @ x`` [..., K, D] in float64."""
+    whole = x.shape[-2] // BLOCK * BLOCK
+    if whole == 0:
+        return (weights.mT @ x).double()
+    sizes = [whole, x.shape[-2] - whole]
+    (weights, last_weights), (x, last_x) = weights.split(sizes, -2), x.split(sizes, -2)
+    blocks = weights.unflatten(-2, (-1, BLOCK)).mT @ x.unflatten(-2, (-1, BLOCK))
+    return blocks.sum(-3, dtype=torch.float64) + last_weights.mT @ last_x
 
 
 def _weighted(weights: Tensor, sample_weight: Tensor | None) -> Tensor:

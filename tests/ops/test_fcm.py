@@ -8,7 +8,7 @@ import torch
 
 from fuzzyext import ops, reference
 
-# Relative error in norm. Worst measured: 2e-14, 1e-5, and the rounding of the half types.
+# Relative error in norm. The half types compute in float32, so theirs is the final rounding.
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 
 
@@ -247,8 +247,6 @@ X, CENTERS = torch.zeros(5, 3), torch.zeros(2, 3)
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ((X, CENTERS, 0.8), "m must be .* not 0.8"),
-        ((X, CENTERS, float("nan")), "m must be"),
         ((X[0], CENTERS, 2.0), r"x must have shape \[..., N, D\], not \[3\]"),
         ((X, CENTERS[0], 2.0), r"centers must have shape \[..., K, D\]"),
         ((X, CENTERS[:, :2], 2.0), r"centers must have shape \[2, 3\], not \[2, 2\]"),
@@ -270,6 +268,14 @@ def test_forward_mode_raises(name):
     x, *rest = arguments(name, Case(5, 2, 3))
     with pytest.raises(RuntimeError, match="forward-mode"):
         torch.func.jvp(lambda x: getattr(ops, name)(x, *rest), (x,), (x,))
+
+
+@pytest.mark.parametrize("module", [ops, reference])
+@pytest.mark.parametrize("m", [0.8, float("nan"), float("inf")])
+def test_m_must_be_finite_and_at_least_one(module, m):
+    for name in NAMES[1:]:
+        with pytest.raises(ValueError, match=f"m must be .* not {m}"):
+            getattr(module, name)(*arguments(name, Case(5, 2, 3, m)))
 
 
 def test_memberships_must_have_a_row_for_each_sample():

@@ -131,6 +131,16 @@ def test_a_distant_centre_stays_and_disturbs_no_other(module, target):
     assert_close(module.fcm_step(x, centers, 1.01)[0], column(0.5, 2.5, 1e6, device=target))
 
 
+@pytest.mark.parametrize("outlier", [-1e9, 1e9])
+@pytest.mark.parametrize("m", [1.0, 2.0])
+def test_an_outlier_with_its_own_centre_costs_the_other_no_digits(outlier, m, target):
+    x = column(outlier, 0.1, 0.2, 0.6, device=target)
+    for centers in (x[:2], x[:2].flip(0)):
+        expected = torch.where(centers == outlier, centers, 0.3)
+        assert_close(ops.fcm_step(x, centers, m)[0], expected)
+        assert_close(ops.fcm_centers(x, ops.fcm_memberships(x, centers, m), m), expected)
+
+
 def test_tight_distant_blobs_keep_their_gradients(target):
     centers = 1000 * normal(5, 8, device=target)
     x = centers.repeat(6, 1) + 0.01 * normal(30, 8, seed=1, device=target)
@@ -151,6 +161,15 @@ def test_four_million_rows_add_up(module, m, target):
     center, objective = module.fcm_step(x, x.new_zeros(1, 1), m)
     assert objective.item() == pytest.approx(360_000, rel=1e-6)
     assert center.abs().item() < 1e-6
+
+
+@pytest.mark.large
+@both
+def test_a_mean_of_a_million_rows_keeps_its_digits(module, device):
+    x = normal(1_000_000, 3, device=device) + torch.tensor([0, 3, 100], device=device)
+    mean = x.double().mean(0).float().expand(2, 3)
+    assert_close(module.fcm_step(x, x.new_ones(2, 3), 2.0)[0], mean)
+    assert_close(module.fcm_centers(x, x.new_full((len(x), 2), 0.5), 2.0), mean)
 
 
 @fuzzifiers
