@@ -55,6 +55,7 @@ def chart(results: pd.DataFrame) -> Figure:
     axes.set(xscale="log", xlabel="time of the twin over that of the kernel")
     axes.set_title(results.hardware.iloc[0], fontsize=10)
     axes.xaxis.set_major_formatter("{x:g}x")
+    axes.xaxis.set_minor_formatter("")
     axes.margins(x=0.12, y=0.01)
     axes.invert_yaxis()
     figure.legend(loc="outside lower center", ncols=2, frameon=False)

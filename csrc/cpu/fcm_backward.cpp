@@ -42,6 +42,7 @@ void spread(const FcmInput<T>& in, Columns<T> factors, const T* x, int64_t rows,
         point[k] = load(points + (first + k) * features + d, count);
       }
       for (int64_t r = 0; r < rows; ++r) {
+        if (ByRow && first == 0) __builtin_prefetch(by_row + r * features + d, /*rw=*/1);
         Vec<T> sum = row_sum[r];
         FUZZYEXT_UNROLL for (int k = 0; k < kSize; ++k) {
           const Vec<T> factor = splat(factors[first + k][r]), value = term(slice[r], point[k]);
