@@ -26,11 +26,11 @@ from fuzzyext.images.pixels import PixelFormat
 from fuzzyext.metrics import clustering_accuracy
 
 KEY = ["data", "images", "method", "seed", "device"]
-SHORT = {"pretrain_steps": 300, "joint_steps": 150}
+SHORT = {"pretrain_steps": 200, "joint_steps": 100}
 VARIANTS = [
     {},
     {"joint_steps": 0},
-    {"pretrain_steps": 450, "joint_steps": 0},
+    {"pretrain_steps": 300, "joint_steps": 0},
     {"pretrain_steps": 0},
     {"augment": False},
     {"reconstruction_weight": 0},

@@ -10,14 +10,15 @@ from fuzzyext.images.pixels import LUMA
 from fuzzyext.ops import random_uniform
 
 KNOTS = 4  # per side, of the smooth field that bends an image
-STREAMS = GEOMETRY, BENDS, TONE = 10, 11, 12
+GEOMETRY, BENDS, TONE, PATCH = 10, 11, 12, 13  # random streams
 
 
 class Augmenter:
     """Maps float images [B, C, H, W] in [0, 1] to altered copies, each by its own draw.
 
     RGB images are taken for photos: they are cropped, mirrored and recoloured. All others are
-    taken for shapes: they are turned, sheared and bent a little, and never mirrored.
+    taken for shapes: they are turned, sheared and bent a little, never mirrored, and get a patch
+    of another image, so that one stroke more or less does not make a kind of its own.
     """
 
     def __init__(self, channels: int, height: int, width: int, device: torch.device) -> None:
@@ -38,7 +39,14 @@ class Augmenter:
         if self.photos:
             return self._recolor(self._warp(x, _crops(geometry)), tone)
         bends = 0.1 * _signed(seed, BENDS, len(x), 2, KNOTS**2)
-        return _reshade(self._warp(x, torch.cat([_affine_maps(geometry), bends], 2)), tone)
+        x = _reshade(self._warp(x, torch.cat([_affine_maps(geometry), bends], 2)), tone)
+        return self._patch(x, _signed(seed, PATCH, 2, len(x), 2, 1))
+
+    def _patch(self, x: Tensor, draws: Tensor) -> Tensor:
+        """Cover a rectangle of each image with that part of the one before it."""
+        middle, reach = 0.5 * draws[0], 0.25 * (1 + 0.7 * draws[1])
+        across, down = ((self.fields[:2] - middle).abs_() < reach).unbind(1)
+        return torch.where((across & down).view(-1, 1, *x.shape[2:]), x.roll(1, 0), x)
 
     def _warp(self, x: Tensor, weights: Tensor) -> Tensor:
         grid = (weights @ self.fields[: weights.shape[2]]).unflatten(2, x.shape[2:])
