@@ -176,7 +176,7 @@ class DAFC(DeepClusterer):
         size = images.size or (pixels.height, pixels.width)
 
         def decoded(chunk: Tensor) -> np.ndarray:
-            x = network.decoder(network(encoder.as_input(chunk))[1]).float().clamp_(0, 1)
+            x = network.decoder(network(encoder.as_input(chunk)).z).float().clamp_(0, 1)
             x = F.interpolate(x, size, mode="bilinear") * (pixels.high - pixels.low) + pixels.low
             return images.like_source(x).cpu().numpy()
 
@@ -228,11 +228,10 @@ class DAFC(DeepClusterer):
             chunks = sources.stream_features(data, backbone, source)
         else:
             chunks = PixelFormat(**source["pixels"]).read(data, None, device)
-        projection = {name: x.to(device) for name, x in source["projection"].items()}
         for chunk in chunks:
             with repeatable_convolutions(device):
                 encoded = encoder.encode(self._network(device), chunk)
-            yield encoder.project(encoded, **projection)
+            yield encoder.project(encoded, **source["projection"])
 
     def _contents(self, data: Any) -> Iterator[np.ndarray]:
         if isinstance(self.backbone, nn.Module):

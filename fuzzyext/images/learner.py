@@ -65,7 +65,7 @@ class ImageLearner(Learner):
         x = encoder.as_input(self.samples[rows])
         views = self.augment(x, seed) if self.augment else x
         with fast_precision(x.device):
-            z = self.network(views, seed)[1]
+            z = self.network(views, seed).z
             decoded = self.network.decoder(z).float()
         z = z.float()
         if decoded.shape != x.shape:
@@ -84,14 +84,16 @@ class ImageLearner(Learner):
         return loss + settings.clustering_weight * clustering
 
     def describe(self, network: Any) -> tuple[dict[str, Any], Tensor]:
-        encoded = encoder.encode(network, self.samples[: self.n_partitioned])
-        self.codes = encoded[:, -network.code.out_features :]
+        shape, weights = list(self.samples.shape[1:]), dict(network.state_dict())
+        trained = Network.trained(network.kind, shape, weights).to(self.samples.device)
+        encoded = encoder.encode(trained, self.samples[: self.n_partitioned])
+        self.codes = encoded[0]
         projection = encoder.fit_projection(encoded)
         description = {
             **self.source,
             "network": network.kind,
-            "shape": list(self.samples.shape[1:]),
-            "weights": dict(network.state_dict()),
+            "shape": shape,
+            "weights": weights,
             "projection": projection,
         }
         return description, encoder.project(encoded, **projection)

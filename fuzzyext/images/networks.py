@@ -1,7 +1,9 @@
 """The feature network, the fully connected bottleneck and the reconstruction network."""
 
+import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +15,15 @@ CODE = 128  # values in the bottleneck's output z
 HIDDEN = 512
 DROPOUT_STREAM = 20
 DECODED_VALUES = 3 * 32 * 32  # larger images are decoded at a fraction of their size
+
+
+Layers = tuple[list[nn.Module], list[nn.Module], int]  # early, late, and the width of h
+
+
+class Output(NamedTuple):
+    maps: Tensor  # [B, channels, height, width], from the early layers
+    h: Tensor  # [B, width]
+    z: Tensor  # [B, CODE]
 
 
 class Network(nn.Module):
@@ -29,8 +40,8 @@ class Network(nn.Module):
     def __init__(self, kind: str, shape: Sequence[int]) -> None:
         super().__init__()
         self.kind, self.dropout = kind, 0.5 if kind == "paper" else 0.0
-        layers, width = ([], shape[0]) if kind == "features" else _FEATURES[kind](*shape)
-        self.features = nn.Sequential(*layers)
+        early, late, width = ([], [], shape[0]) if kind == "features" else _FEATURES[kind](*shape)
+        self.early, self.late = nn.Sequential(*early), nn.Sequential(*late)
         self.hidden = nn.Sequential(*_dense(width, HIDDEN))
         self.code = nn.Linear(HIDDEN, CODE)
         self.decoder = _paper_decoder(*shape) if kind == "paper" else _dense_decoder(shape)
@@ -50,10 +61,14 @@ class Network(nn.Module):
 
     @classmethod
     def trained(cls, kind: str, shape: Sequence[int], weights: dict[str, Tensor]) -> "Network":
-        """A network in eval mode with the given weights."""
+        """A network with the given weights, for inference only."""
         network = cls._blank(kind, shape)
         network.load_state_dict(weights)
-        return network.requires_grad_(False).eval()
+        network.requires_grad_(False).eval()
+        for layers in list(network.modules()):
+            if isinstance(layers, nn.Sequential):
+                _fold_batch_norms(layers)
+        return network
 
     @classmethod
     def _blank(cls, kind: str, shape: Sequence[int]) -> "Network":
@@ -62,14 +77,15 @@ class Network(nn.Module):
         network = network.to_empty(device="cpu")
         return network.to(dtype=torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, x: Tensor, seed: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return h [B, width] and z [B, CODE]. ``seed`` turns dropout on."""
-        h = self.features(x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x)
+    def forward(self, x: Tensor, seed: Tensor | None = None) -> Output:
+        """``seed`` turns dropout on."""
+        maps = self.early(x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x)
+        h = self.late(maps)
         hidden = self.hidden(h)
         if self.dropout and seed is not None:
             kept = random_uniform(seed, DROPOUT_STREAM, hidden.shape) > self.dropout
             hidden = hidden * kept / (1 - self.dropout)
-        return h, self.code(hidden)
+        return Output(maps, h, self.code(hidden))
 
 
 class _Flatten(nn.Module):
@@ -103,6 +119,12 @@ def _dense(before: int, after: int) -> list[nn.Module]:
     return [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after), nn.ReLU(inplace=True)]
 
 
+def _fold_batch_norms(layers: nn.Sequential) -> None:
+    for at, (layer, following) in enumerate(itertools.pairwise(list(layers))):
+        if isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d):
+            layers[at], layers[at + 1] = nn.utils.fuse_conv_bn_eval(layer, following), nn.Identity()
+
+
 def _shrunk(height: int, width: int, factor: int) -> tuple[int, int]:
     return math.ceil(height / factor), math.ceil(width / factor)
 
@@ -111,24 +133,24 @@ def _is_large(height: int, width: int) -> bool:
     return height * width > 40 * 40
 
 
-def _small(channels: int, height: int, width: int) -> tuple[list[nn.Module], int]:
+def _small(channels: int, height: int, width: int) -> Layers:
     stride, kernel = (4, 7) if _is_large(height, width) else (2, 5)
     cells = math.prod(_shrunk(height, width, 4 * stride))
-    layers = [*_conv(channels, 32, stride, kernel), *_conv(32, 64, 2), *_conv(64, 128, 2)]
-    return [*layers, _Flatten(), *_dense(128 * cells, 256)], 256
+    early = [*_conv(channels, 32, stride, kernel), *_conv(32, 64, 2)]
+    return early, [*_conv(64, 128, 2), _Flatten(), *_dense(128 * cells, 256)], 256
 
 
-def _residual(channels: int, height: int, width: int) -> tuple[list[nn.Module], int]:
+def _residual(channels: int, height: int, width: int) -> Layers:
     stem = _conv(channels, 64, *((2, 5) if _is_large(height, width) else (1, 3)))
-    blocks = [_Residual(64, 64, 1), *(_Residual(n, 2 * n, 2) for n in (64, 128, 256))]
-    return [*stem, *blocks, _Average()], 512
+    blocks = [_Residual(n, 2 * n, 2) for n in (64, 128, 256)]
+    return [*stem, _Residual(64, 64, 1)], [*blocks, _Average()], 512
 
 
-def _paper(channels: int, height: int, width: int) -> tuple[list[nn.Module], int]:
-    layers = _conv(channels, 64)
-    for before in (64, 128, 256):
-        layers += [nn.MaxPool2d(2, ceil_mode=True), *_conv(before, 2 * before)]
-    return [*layers, _Average()], 512
+def _paper(channels: int, height: int, width: int) -> Layers:
+    second, third, fourth = (
+        [nn.MaxPool2d(2, ceil_mode=True), *_conv(n, 2 * n)] for n in (64, 128, 256)
+    )
+    return [*_conv(channels, 64), *second], [*third, *fourth, _Average()], 512
 
 
 _FEATURES = {"small": _small, "residual": _residual, "paper": _paper}

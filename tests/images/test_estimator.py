@@ -31,6 +31,16 @@ def test_defaults_separate_horizontal_from_vertical_bars(model):
     np.testing.assert_allclose(model.transform(X), model.embedding_, atol=1e-5)
 
 
+def test_thin_bars_that_share_no_pixels_are_separated():
+    rows = np.eye(16)[np.arange(32) % 16, :, None].repeat(16, 2)
+    assert (
+        clustering_accuracy(
+            y, fuzzyext.DAFC(2, random_state=0).fit_predict([*rows, *rows.swapaxes(1, 2)])
+        )
+        == 1
+    )
+
+
 def test_a_result_does_not_depend_on_the_other_images(model):
     among = model.predict_proba(np.concatenate([bars(200, seed=2)[0], X[:5]]))[-5:]
     np.testing.assert_allclose(model.predict_proba(X[:5]), among, atol=1e-4)
