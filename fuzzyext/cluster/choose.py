@@ -44,16 +44,14 @@ def is_count(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
 
 
-def choose_k(
-    candidates: list[int], evaluate: Callable[[int], tuple[Tensor, Tensor]]
-) -> tuple[int, dict[int, float]]:
-    """Return the best K and every score. A single candidate is not evaluated.
+def choose_k(candidates: list[int], score: Callable[[int], float]) -> tuple[int, dict[int, float]]:
+    """Return the K with the highest ``score(k)``, and every score.
 
-    ``evaluate(k)`` gives points [n, D] and their memberships [n, k]. A tie goes to the smaller K.
+    A tie goes to the smaller K, and a single candidate is not scored.
     """
     if len(candidates) == 1:
         return candidates[0], {}
-    scores = {k: partition_score(*evaluate(k)) for k in candidates}
+    scores = {k: score(k) for k in candidates}
     return max(scores, key=lambda k: (round(scores[k], 6), -k)), scores
 
 

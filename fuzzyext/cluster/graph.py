@@ -12,7 +12,7 @@ from torch import Tensor
 MAX_NEIGHBORS = 20
 # Added to every degree, as a share of the mean, so that a few stray points cannot win a cluster.
 DEGREE_FLOOR = 0.02
-JUMP = 1.7
+JUMP = 1.5
 DENSE_LIMIT = 300
 BLOCK_VALUES = 2**22
 
@@ -54,6 +54,7 @@ class Graph:
         self.size, k = indices.shape
         gaps = distances - distances[:, :1]
         weights = torch.exp(-gaps / gaps.mean(1, keepdim=True).clamp(min=1e-12)).flatten()
+        self.edges = indices, weights.view(indices.shape)
         starts, ends = torch.arange(self.size).repeat_interleave(k), indices.flatten()
         rows, order = torch.cat([starts, ends]).sort(stable=True)
         self.columns, weights = torch.cat([ends, starts])[order], weights.repeat(2)[order]
@@ -95,6 +96,12 @@ class Graph:
         """How much edge weight each eigenvector cuts: 0 for a piece that nothing joins."""
         kept = (vectors * self.times(vectors.contiguous())).sum(0)
         return (1 - kept / (self.own_share @ vectors.square())).clamp_(min=0)
+
+    def leak(self, labels: Tensor) -> float:
+        """The share of a point's edge weight that leaves its cluster, averaged by cluster."""
+        indices, weights = self.edges
+        outside = (weights * (labels[indices] != labels[:, None])).sum(1) / weights.sum(1)
+        return float((torch.bincount(labels, outside) / torch.bincount(labels)).nanmean())
 
     def _amplify(self, x: Tensor, floor: float) -> Tensor:
         """Apply a polynomial that is small below ``floor`` and about 1,000 at eigenvalue 1."""

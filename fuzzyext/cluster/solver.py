@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from fuzzyext.cluster.choose import choose_k
+from fuzzyext.cluster.choose import choose_k, partition_score
 from fuzzyext.cluster.rows import Rows, Step
 from fuzzyext.cluster.sample import representatives, summarize
 from fuzzyext.cluster.starts import best_start, kmeans_from
@@ -114,12 +114,12 @@ def search(
             return run
         return replace(converge(sample, run, MAX_ITER, ROUGH_TOL), history=[], done=False)
 
-    def evaluate(k: int) -> tuple[Tensor, Tensor]:
+    def score(k: int) -> float:
         points = representatives(sample, Generator().manual_seed(seed))
-        return points, fcm_memberships(points, solve(k).centers, solve(k).m)
+        return partition_score(points, fcm_memberships(points, solve(k).centers, solve(k).m))
 
     def decide() -> tuple[Run, dict[int, float]]:
-        k, scores = choose_k(options, evaluate)
+        k, scores = choose_k(options, score)
         return solve(k).to("cpu"), scores
 
     run, scores = rows.ranks.first(decide)

@@ -11,25 +11,21 @@ from fuzzyext.cluster.axes import principal_axes
 from fuzzyext.cluster.choose import choose_k
 from fuzzyext.cluster.graph import (
     MAX_NEIGHBORS,
-    Graph,
     Neighbors,
     distinct,
     islands,
     nearest,
     neighbor_count,
-    own_neighbors,
 )
-from fuzzyext.cluster.solver import Partition, fuzzy_partition
-from fuzzyext.ops import fcm_memberships
+from fuzzyext.cluster.solver import Partition, fuzzy_partition, kmeans
+from fuzzyext.cluster.spectrum import Spectrum
+from fuzzyext.ops import fcm_distances, fcm_memberships
 
 HEAD_NEIGHBORS = 8
 COMPONENTS = 32
-LOOSE_CUT = 0.004  # a piece that is joined to the rest by less is as good as separate
 SMALLEST_ISLAND = 0.004  # as a share of the samples; smaller ones are outliers
-MAX_EDGES = 2**21
 FAINT = 0.02  # a weight that ranks the members of clear clusters, and cannot regroup them
-# Between these ratios of the K-th cut to the next, the graph's K pieces go from clear to unclear.
-CLEAR, UNCLEAR = 0.1, 0.3
+CHOICE_CLUSTERS = 3  # the graph that compares values of K has the neighbours of this many
 
 
 class Head(NamedTuple):
@@ -66,23 +62,6 @@ class Clusters(NamedTuple):
     memberships: Tensor  # [n, K]
 
 
-class Spectrum(NamedTuple):
-    """The leading eigenpairs of a graph, and the share of edge weight that each cuts."""
-
-    values: Tensor
-    vectors: Tensor
-    cuts: Tensor
-
-    def gap(self, n_clusters: int) -> float:
-        """How much more it cuts to make one piece more than ``n_clusters``."""
-        return float(self.cuts[: n_clusters + 1].sort().values[-2:].diff())
-
-    def ratio(self, n_clusters: int) -> float:
-        """Near 0 if the graph has just that many clear pieces, and near 1 if it has not."""
-        cuts = self.cuts[: n_clusters + 1].sort().values
-        return float((cuts[-2] + 1e-5) / (cuts[-1] + 1e-5))
-
-
 class Space:
     """Partitions of one embedding [n, D]. Its distinct rows are the anchors."""
 
@@ -107,25 +86,25 @@ class Space:
         return self._cluster(None, self.embedding, n_clusters, m)
 
     def choose(self, candidates: list[int]) -> tuple[int, dict[int, float]]:
-        """The best of several values of K, and the score of each."""
-        return choose_k(candidates, lambda k: (self.embedding, self.partition(k).memberships))
+        """The best of several values of K, and the score of each, all on one graph."""
+        size = len(self.rows)
+        possible = [k for k in candidates if k < size]
+        if len(candidates) == 1 or not possible:
+            return candidates[0], {}
+        if size in candidates and 2 * size <= len(self.embedding):  # copies of a few samples
+            return size, {}
+        spectrum = Spectrum(self.anchors, self._edges(CHOICE_CLUSTERS), possible[-1], self.seed)
+
+        def score(k: int) -> float:
+            points = self._blended(spectrum, k, 1.0)
+            centers = kmeans(points, k, seed=self.seed, n_init=3).centers
+            return spectrum.score(k, fcm_distances(points, centers).argmin(1).cpu())
+
+        return choose_k(possible, score)
 
     def spectrum(self, n_clusters: int) -> Spectrum:
-        """Of a graph with at most ``n_clusters`` separate pieces, if more neighbours can join them.
-
-        Near-copies fill each other's neighbourhoods, and would otherwise break it into many.
-        """
-        size = len(self.rows)
-        neighbors = self._edges(n_clusters)
-        k, most = neighbors.indices.shape[1], min(size // (2 * n_clusters), MAX_EDGES // size)
-        while True:
-            graph = Graph(neighbors)
-            values, vectors = graph.eigenvectors(2 * n_clusters, self.seed)
-            cuts = graph.cuts(vectors)
-            if cuts[: n_clusters + 1].max() > LOOSE_CUT or k >= most:
-                return Spectrum(values, vectors, cuts)
-            k = min(3 * k, most)
-            neighbors = own_neighbors(self.anchors, k)
+        """Needs more anchors than clusters."""
+        return Spectrum(self.anchors, self._edges(n_clusters), n_clusters, self.seed)
 
     @functools.cached_property
     def components(self) -> Tensor:
@@ -144,13 +123,11 @@ class Space:
         sizes = torch.bincount(pieces)
         if len(sizes) == n_clusters and sizes.min() >= SMALLEST_ISLAND * len(pieces):
             return torch.cat([F.one_hot(pieces).to(device), FAINT * self.components], 1)
-        spectrum = self.spectrum(n_clusters)
-        doubt = min(max((spectrum.ratio(n_clusters) - CLEAR) / (UNCLEAR - CLEAR), 0), 1)
-        drops = spectrum.values[0] - spectrum.values
-        weights = torch.exp(-0.5 * drops / drops[n_clusters].clamp(min=1e-6))
-        weights[n_clusters:] *= doubt
-        spectral = F.normalize(spectrum.vectors * weights).to(device)
-        return torch.cat([spectral, max(blend * doubt, FAINT) * self.components], 1)
+        return self._blended(self.spectrum(n_clusters), n_clusters, blend)
+
+    def _blended(self, spectrum: Spectrum, k: int, blend: float) -> Tensor:
+        components = max(blend * spectrum.doubt(k), FAINT) * self.components
+        return torch.cat([spectrum.coordinates(k).to(components.device), components], 1)
 
     def _cluster(
         self, head: Head | None, points: Tensor, n_clusters: int, m: float | str

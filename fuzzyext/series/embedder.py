@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.space import CLEAR, Space
+from fuzzyext.cluster.space import Space
+from fuzzyext.cluster.spectrum import CLEAR
 from fuzzyext.deep.estimator import moved
 from fuzzyext.series import features
 from fuzzyext.series.bank import draw_bank, slopes

@@ -63,12 +63,17 @@ def fit_projection(name: str, features: Tensor) -> dict[str, Tensor]:
     spread = components.std(0, correction=0)
     gain = (spread + 0.01 * spread.max() + 1e-4).pow(0 if name == "profile" else -0.5)
     limit = 2 * (components * gain).norm(dim=1).quantile(0.9)
-    return {"mean": mean, "axes": scale[:, None] * axes * gain, "limit": limit.clamp(min=0.01)}
+    return {
+        "mean": mean,
+        "axes": scale[:, None] * axes * gain,
+        "limit": limit.clamp(min=0.01),
+        "weight": limit.new_tensor(WEIGHTS[name]),
+    }
 
 
-def project(features: Tensor, mean: Tensor, axes: Tensor, limit: Tensor) -> Tensor:
+def project(features: Tensor, projection: dict[str, Tensor]) -> Tensor:
     """Components at unit length. Past ``limit`` they grow again, which keeps outliers in sight."""
-    components = (features - mean) @ axes
+    components, limit = (features - projection["mean"]) @ projection["axes"], projection["limit"]
     return components / components.norm(dim=1, keepdim=True).clamp(0.01 * limit, limit)
 
 
@@ -76,5 +81,5 @@ def join(features: Features, projections: dict[str, dict[str, Tensor]]) -> Tenso
     """The embedding. With no projections it is the encoder's pooled output, as in the paper."""
     if not projections:
         return features["output"]
-    parts = [WEIGHTS[name] * project(features[name], **projections[name]) for name in projections]
-    return torch.cat(parts, 1) / sum(WEIGHTS[name] ** 2 for name in projections) ** 0.5
+    parts = [p["weight"] * project(features[name], p) for name, p in projections.items()]
+    return torch.cat(parts, 1) / torch.stack([p["weight"] for p in projections.values()]).norm()

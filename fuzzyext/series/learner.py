@@ -142,7 +142,7 @@ class SeriesLearner(Learner):
         return (targets["memberships"][rows] * distances).sum(1).mean()
 
     def _mapped(self, pooled: Tensor, g: Targets) -> Tensor:
-        return features.project(pooled, g["mean"], g["axes"], g["limit"]) if "axes" in g else pooled
+        return features.project(pooled, g) if "axes" in g else pooled
 
     def _excerpts(self, starts: Tensor, steps: int) -> Tensor:
         index = (starts[..., None] + self.steps[:steps]).clamp_(max=len(self.values) - 1)

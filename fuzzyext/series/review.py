@@ -8,30 +8,45 @@ from torch import Tensor
 
 from fuzzyext.cluster.graph import own_neighbors
 from fuzzyext.series.data import Batch
+from fuzzyext.series.features import profile
 from fuzzyext.series.scaling import moments
 
 WIDE_LEVELS = 1.0  # their spread, in typical sizes
 WIDE_SIZES = 0.4  # the spread of their logarithm
-AGREEMENT = 0.7  # from 0 at chance to 1
+SHAPE_VALUES = 256
+# How often a series shares the cluster of its nearest neighbour, from 0 at chance to 1.
+EXPLAINS, FAILS_TO_EXPLAIN = 0.7, 0.5
 
 
 def warn_if_scale_decides(batches: Iterable[Batch], labels: Tensor) -> None:
-    """Warn if series differ widely in level or size, and those alone predict the clusters."""
-    parts = [torch.cat(moments(b.values.where(b.real(), torch.nan)), 2) for b in batches]
-    levels, sizes = torch.cat(parts).unbind(2)  # each [n, C]
+    """Warn if series differ widely in level or size, and those predict the clusters but shape
+    does not."""
     chance = (torch.bincount(labels) / len(labels)).square().sum()
-    if chance > 0.99 or len(labels) < 10:
+    if len(labels) < 10 or chance > 0.99:
         return
+    levels, sizes, shapes = (torch.cat(part) for part in zip(*map(_split, batches), strict=True))
     typical = sizes.median(0).values + 1e-6
     levels, sizes = levels / typical, (sizes / typical + 0.01).log()
     wide = torch.cat([levels.std(0) > WIDE_LEVELS, sizes.std(0) > WIDE_SIZES])
     if not wide.any():
         return
-    summary = torch.cat([levels, sizes], 1)[:, wide]
-    nearest = own_neighbors((summary - summary.mean(0)) / summary.std(0), 1).indices[:, 0]
-    if (labels[nearest] == labels).float().mean() - chance > AGREEMENT * (1 - chance):
+
+    def agreement(points: Tensor) -> Tensor:
+        nearest = own_neighbors(points, 1).indices[:, 0]
+        return ((labels[nearest] == labels).float().mean() - chance) / (1 - chance)
+
+    scales = torch.cat([levels, sizes], 1)[:, wide]
+    scales = (scales - scales.mean(0)) / scales.std(0)
+    if agreement(scales) > EXPLAINS and agreement(shapes) < FAILS_TO_EXPLAIN:
         warnings.warn(
             "the level or size of the series alone explains these clusters; "
             'to group them by shape, use scale="series"',
             stacklevel=4,
         )
+
+
+def _split(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """Each series' level [n, C] and size [n, C], and its profile without them."""
+    level, size = moments(batch.values.where(batch.real(), torch.nan))
+    shape = Batch((batch.values - level) / (size + 1e-6), batch.lengths)
+    return level[..., 0], size[..., 0], profile(shape, max(SHAPE_VALUES // size.shape[1], 8))

@@ -1,6 +1,15 @@
-"""Made-up series with known groups. Each function returns the series and their groups."""
+"""A quick estimator, and made-up series with their groups."""
 
 import numpy as np
+
+from fuzzyext import FCACC
+
+
+def quick(n_clusters, **settings):
+    """An FCACC that trains for a few steps."""
+    return FCACC(
+        n_clusters, **{"pretrain_steps": 12, "joint_steps": 4, "random_state": 0} | settings
+    )
 
 
 def waves(sizes=(20, 20, 20), steps=64, noise=0.2, seed=0):
