@@ -23,12 +23,16 @@ from unittest import mock
 
 import numpy as np
 import torch
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 from sklearn.metrics import normalized_mutual_info_score as nmi
+from sklearn.preprocessing import scale
 
 from benchmarks import series_sets, timing
 from benchmarks.record import RESULTS, record
 from fuzzyext import FCACC, reference, use_twins
 from fuzzyext.backend import default_device
+from fuzzyext.extras import require
 
 Rows = Iterator[dict[str, Any]]
 
@@ -78,6 +82,21 @@ def steps(X: Any, k: int, device: torch.device) -> Rows:
         yield {"task": "training step", "implementation": name, "seconds": seconds}
 
 
+def k_shape(X: np.ndarray, k: int) -> np.ndarray:
+    model = require("aeon.clustering").KShape(k, n_jobs=torch.get_num_threads(), random_state=0)
+    return model.fit_predict(X[:, None].astype(float))
+
+
+def r_clustering(X: np.ndarray, k: int) -> np.ndarray:
+    """aeon has no such class, so this follows its recipe: 500 MiniRocket features, standardised,
+    the principal components that each explain 1% of them, and k-means."""
+    rocket = require("aeon.transformations.collection.convolution_based").MiniRocket
+    features = rocket(500, n_jobs=torch.get_num_threads(), random_state=0).fit_transform(X[:, None])
+    pca = PCA()
+    components = pca.fit_transform(scale(features))[:, pca.explained_variance_ratio_ >= 0.01]
+    return KMeans(k, n_init=10, random_state=0).fit_predict(components)
+
+
 def fits(X: Any, y: np.ndarray, device: torch.device, peers: list[str]) -> Rows:
     k = int(y.max()) + 1
     model = FCACC(k, device=device, random_state=0)
@@ -85,17 +104,9 @@ def fits(X: Any, y: np.ndarray, device: torch.device, peers: list[str]) -> Rows:
     if "twins" in peers:
         runs["twins"] = use_twins()(runs["fuzzyext"])
     if "aeon" in peers and importlib.util.find_spec("aeon"):
-        from aeon import clustering
-        from aeon.clustering.feature_based import RClustering
-
-        jobs = torch.get_num_threads()
-        rivals = {
-            "aeon k-Shape": partial(clustering.KShape, n_init=1, random_state=0),
-            "aeon R-Clustering": partial(RClustering, random_state=0, n_jobs=jobs),
-        }
-        for name, make in rivals.items():
-            make(n_clusters=2).fit(X[:20, None].astype(float))  # numba compiles here
-            runs[name] = partial(make(n_clusters=k).fit_predict, X[:, None].astype(float))
+        for name, rival in (("aeon k-Shape", k_shape), ("R-Clustering", r_clustering)):
+            rival(X[:20], 2)  # numba compiles here
+            runs[name] = partial(rival, X, k)
     for name, run in runs.items():
         seconds, labels = timed(run)
         yield {"task": "fit", "implementation": name, "seconds": seconds, "nmi": nmi(y, labels)}

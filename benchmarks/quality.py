@@ -47,7 +47,7 @@ VARIANTS = {
     "default": {},
     "paper": {"preset": "paper"},
     "curve": {},
-    "auto-k": {"n_clusters": "auto"},
+    "auto-k": {"n_clusters": "auto", "joint_steps": 0},
     **ABLATIONS,
     **{f"r={r}": {"core_ratio": r} for r in (0, 0.25, 1)},
     **{f"theta={theta}": {"core_threshold": theta} for theta in (0.5, 0.8, 1)},
@@ -73,7 +73,7 @@ def evaluate(variant: str, name: str, path: Path | None, seed: int) -> dict[str,
         row |= parts_alone(model, y[model.embedding_rows_], seed)
     if variant == "default":
         row |= {"confidence_gain": confidence_gain(model, y), "raw_nmi": raw_kmeans(X, y, seed)}
-    if variant == "default" and seed == 0:
+    if variant == "auto-k":
         row |= choices_of_k(model, y[model.embedding_rows_], seed)
     return row
 
@@ -96,7 +96,7 @@ def parts_alone(model: FCACC, y: np.ndarray, seed: int) -> dict[str, float]:
 
 
 def choices_of_k(model: FCACC, y: np.ndarray, seed: int) -> dict[str, float]:
-    """The NMI of constant values of K, on the embedding that was trained for the true K."""
+    """The NMI of constant values of K, on the same embedding."""
     space = Space(torch.tensor(model.embedding_), seed)
     return {f"nmi_at_{k}": graph_nmi(space, k, y) for k in CONSTANT_KS}
 

@@ -56,13 +56,12 @@ def choice_of_k(results: pd.DataFrame) -> pd.DataFrame:
     auto = _of(results, "auto-k")
     if auto.empty:
         return auto
-    default = _of(results, "default").merge(auto[["set", "seed"]])
     rows = {'"auto"': (f"{(auto.found_k == auto.k).sum()} of {len(auto)}", auto.nmi.mean())}
-    for column in default.filter(like="nmi_at_"):
+    for column in auto.filter(like="nmi_at_"):
         k = int(column.removeprefix("nmi_at_"))
         rows[f"always {k}"] = (
-            f"{(default.k == k).sum()} of {len(default)}",
-            default[column].mean(),
+            f"{(auto.k == k).sum()} of {len(auto)}",
+            auto[column].mean(),
         )
     return pd.DataFrame(rows, index=["exact hits", "NMI"]).T.rename_axis("K")
 

@@ -23,6 +23,7 @@ from fuzzyext.ops import fcm_distances, fcm_memberships
 
 HEAD_NEIGHBORS = 8
 COMPONENTS = 32
+SOFTEST_M = 1.25  # in the cluster space; at 1.5, few samples are sure enough for a core set
 SMALLEST_ISLAND = 0.004  # as a share of the samples; smaller ones are outliers
 FAINT = 0.02  # a weight that ranks the members of clear clusters, and cannot regroup them
 CHOICE_CLUSTERS = 3  # the graph that compares values of K has the neighbours of this many
@@ -132,6 +133,6 @@ class Space:
     def _cluster(
         self, head: Head | None, points: Tensor, n_clusters: int, m: float | str
     ) -> Clusters:
-        found = fuzzy_partition(points, n_clusters, seed=self.seed, m=m, m_max=1.5)
+        found = fuzzy_partition(points, n_clusters, seed=self.seed, m=m, m_max=SOFTEST_M)
         memberships = fcm_memberships(points, found.centers, found.m)
         return Clusters(self.embedding, head, points, found, memberships)

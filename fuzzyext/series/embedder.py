@@ -91,8 +91,10 @@ class Embedder:
                 return False
             spectrum = space.spectrum(ks[-1])
             gaps.append(max(map(spectrum.gap, ks)))
-            ratios.append(min(map(spectrum.ratio, ks)))
-        return gaps[0] > gaps[1] + CLEARER_GAP or (ratios[0] < CLEAR / 2 and ratios[1] > CLEAR)
+            ratios.append(spectrum.ratio(ks[-1]))
+        # Exactly K separate pieces count too, but only for a given K: some K nearly always fits.
+        separate = len(candidates) == 1 and ratios[0] < CLEAR / 2 and ratios[1] > CLEAR
+        return separate or gaps[0] > gaps[1] + CLEARER_GAP
 
     def _collect(self, extract: Callable[[Batch], Features]) -> Features:
         parts = [extract(batch) for batch in self.batches()]

@@ -12,7 +12,7 @@ from fuzzyext.series.encoder import encode
 
 COMPONENTS = 64
 # Each part has unit length before these weights. Learned: output, blocks. Fixed: the others.
-WEIGHTS = {"output": 0.4, "blocks": 0.4, "values": 1.3, "slopes": 0.6, "profile": 3.0}
+WEIGHTS = {"output": 0.5, "blocks": 0.7, "values": 1.3, "slopes": 1.0, "profile": 4.0}
 STANDARDIZED = ("blocks", "values", "slopes")
 Features = dict[str, Tensor]
 

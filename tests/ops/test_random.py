@@ -15,7 +15,7 @@ def test_matches_twin(target, shape, seed):
 def test_neighbouring_seeds_streams_and_indices_are_independent():
     draws = [ops.random_uniform(torch.tensor(s), k, [20_001]) for s in (0, 1) for k in (0, 1)]
     rows = torch.stack([draws[0][1:], *(draw[:-1] for draw in draws)])
-    assert 0 < rows.min() and rows.max() < 1
+    assert rows.min() > 0 and rows.max() < 1
     assert (rows.mean(1) - 0.5).abs().max() < 0.01
     assert (torch.corrcoef(rows) - torch.eye(5)).abs().max() < 0.03
 
