@@ -16,7 +16,7 @@ class Trainer:
 
     def __init__(self, learner: Learner, seed: int) -> None:
         self.learner, plan = learner, learner.plan
-        self.parameters = list(learner.network.parameters())
+        self.parameters: list[Tensor] = list(learner.network.parameters())
         self.optimizer = Optimizer(self.parameters, plan)
         self.average = copy.deepcopy(learner.network).requires_grad_(False).eval()
         self.weights = _floats(learner.network)
