@@ -56,6 +56,7 @@ VARIANTS = {
 
 
 def evaluate(variant: str, name: str, path: Path | None, seed: int) -> dict[str, Any]:
+    warnings.simplefilter("ignore", UserWarning)  # in some sets, the level is the class
     X, y = series_sets.load(name, path)
     n_clusters = int(y.max()) + 1
     row: dict[str, Any] = {"variant": variant, "set": name, "seed": seed, "k": n_clusters}
@@ -64,8 +65,7 @@ def evaluate(variant: str, name: str, path: Path | None, seed: int) -> dict[str,
     if variant == "curve":
         model.callback = lambda p: curve.append(f"{p.step}:{nmi(y[p.rows], p.labels()):.3f}")
     start = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(X)
+    model.fit(X)
     row |= {"seconds": time.perf_counter() - start, "curve": " ".join(curve)}
     row |= {"nmi": nmi(y, model.labels_), "rand": rand_score(y, model.labels_)}
     row |= {"found_k": model.n_clusters_}

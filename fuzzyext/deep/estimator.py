@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 from tqdm.auto import tqdm
+from typing_extensions import Self
 
 from fuzzyext.checkpoint import Checkpoint
 from fuzzyext.cluster.base import Chunk, FuzzyClusterer, stack
