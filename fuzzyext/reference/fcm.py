@@ -86,6 +86,9 @@ def _squared_distances(x: Tensor, centers: Tensor) -> tuple[Tensor, Tensor, Tens
     """Return the distances [..., N, K], ``x - shift`` and the shift [..., 1, D]."""
     shift = centers.detach().median(-2, keepdim=True).values
     points, means = x - shift, centers - shift
+    if torch.compiler.is_compiling() and not (points.requires_grad or means.requires_grad):
+        # This fuses into one loop and no shape depends on the data, but its gradient is slow.
+        return (x.unsqueeze(-2) - centers.unsqueeze(-3)).square().sum(-1), points, shift
     norms = _squared_norms(points).unsqueeze(-1) + _squared_norms(means).unsqueeze(-2)
     distances = (points @ (-2 * means).mT).add_(norms)
 

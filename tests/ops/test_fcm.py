@@ -200,6 +200,13 @@ def test_opcheck(name, case, device):
 
 
 @pytest.mark.large
+def test_the_twin_of_the_step_compiles_into_one_graph(device):
+    inputs = arguments("fcm_step", Case(30, 3, 4, batch=(2,)), device)
+    compiled = torch.compile(reference.fcm_step, fullgraph=True, backend="eager")
+    assert_near(compiled(*inputs), reference.fcm_step(*exact(inputs)), torch.float32)
+
+
+@pytest.mark.large
 def test_compiles_into_one_graph(device):
     def loss(x, centers):
         centers = ops.fcm_step(x, centers, 2.0)[0]
