@@ -17,7 +17,9 @@ model, samples = fuzzyext.load(sys.argv[1]), demo.load()
 
 figure = Figure((12, 4), layout="constrained")
 left, right = figure.subfigures(1, 2, width_ratios=(5, 2))
-left.suptitle(f"{len(samples)} hand gestures, clustered without labels: the most typical of each cluster")
+left.suptitle(
+    f"{len(samples)} hand gestures, clustered without labels: the most typical of each cluster"
+)
 axes = plot.typical_series(model, samples.data, n=5, axes=left.subplots(2, 5, sharey=True))
 for ax in axes:
     ax.autoscale(axis="x")
