@@ -70,7 +70,7 @@ def find_layout(rows: list[list[str]], missing: Collection[str], header: int | N
 
     def is_data(i: int) -> bool:
         fits, misfits = compare(i)
-        return fits > misfits and 2 * fits > usual_fits
+        return fits > misfits and bool(2 * fits > usual_fits)
 
     first = next((i for i in filled if is_data(i)), filled[-1])
     above = [i for i in filled if i < first]
