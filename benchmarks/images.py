@@ -12,12 +12,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from benchmarks import image_sets
+from benchmarks.record import RESULTS, record
 from fuzzyext import DAFC
 from fuzzyext.cluster.base import resolve_device
 from fuzzyext.images.backbone import MAX_SIDE, Backbone
@@ -83,7 +83,7 @@ def quality(X, y, options):
     if options.backbone:
         yield from quality_on_features(X, y, options, settings)
         return
-    if options.seeds[0] == 0:
+    if 0 in options.seeds:
         yield "k-means on pixels", 0, score_kmeans(X, y, 0, n_init=1)
     for seed in options.seeds:
         yield described(settings), seed, score_dafc(X, y, seed, options, **settings)
@@ -121,16 +121,6 @@ def speed(X, y, options):
         yield "predict", 0, {"images": size, **predict}
 
 
-def record(path, row):
-    """Add a row to a CSV file, in place of an earlier run of the same thing."""
-    table = pd.DataFrame([row])
-    print(table.round(3).to_string(header=False, index=False), flush=True)
-    if path.exists():
-        table = pd.concat([pd.read_csv(path), table]).drop_duplicates(KEY, keep="last")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    table.to_csv(path, index=False, float_format="%.6g")
-
-
 def parse(arguments):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -146,7 +136,7 @@ def parse(arguments):
     parser.add_argument("--joint-steps", type=int)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--root", type=Path, default=Path.home() / ".cache" / "fuzzyext")
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--out", type=Path, default=RESULTS)
     return parser.parse_args(arguments)
 
 
@@ -166,7 +156,8 @@ def main(arguments=None):
             row |= (
                 result | {"threads": torch.get_num_threads()} | (paper if study is quality else {})
             )
-            record(options.out / f"images_{options.study}.csv", row)
+            record(options.out / f"images_{options.study}.csv", [row], KEY)
+            print(*(f"{x:.3f}" if isinstance(x, float) else x for x in row.values()), flush=True)
 
 
 if __name__ == "__main__":

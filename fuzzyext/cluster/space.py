@@ -72,7 +72,9 @@ class Space:
         self.anchors = embedding[self.rows]
         self.neighbors = nearest(embedding, self.anchors, min(MAX_NEIGHBORS + 1, len(self.rows)))
 
-    def partition(self, n_clusters: int, m: float | str = "auto", blend: float = 1.0) -> Clusters:
+    def partition(
+        self, n_clusters: int, m: float | str = "auto", blend: float = 1.0, m_max: float = SOFTEST_M
+    ) -> Clusters:
         """Run FCM on the leading eigenvectors of the neighbour graph.
 
         Where the graph's pieces are unclear, K further eigenvectors and the embedding's principal
@@ -80,11 +82,11 @@ class Space:
         a small tight piece.
         """
         head = Head(self.anchors, self._coordinates(n_clusters, blend))
-        return self._cluster(head, head.place(self.neighbors)[0], n_clusters, m)
+        return self._cluster(head, head.place(self.neighbors)[0], n_clusters, m, m_max)
 
     def plain_partition(self, n_clusters: int, m: float | str) -> Clusters:
         """Run FCM on the embedding itself."""
-        return self._cluster(None, self.embedding, n_clusters, m)
+        return self._cluster(None, self.embedding, n_clusters, m, SOFTEST_M)
 
     def choose(self, candidates: list[int]) -> tuple[int, dict[int, float]]:
         """The best of several values of K, and the score of each, all on one graph."""
@@ -131,8 +133,8 @@ class Space:
         return torch.cat([spectrum.coordinates(k).to(components.device), components], 1)
 
     def _cluster(
-        self, head: Head | None, points: Tensor, n_clusters: int, m: float | str
+        self, head: Head | None, points: Tensor, n_clusters: int, m: float | str, m_max: float
     ) -> Clusters:
-        found = fuzzy_partition(points, n_clusters, seed=self.seed, m=m, m_max=SOFTEST_M)
+        found = fuzzy_partition(points, n_clusters, seed=self.seed, m=m, m_max=m_max)
         memberships = fcm_memberships(points, found.centers, found.m)
         return Clusters(self.embedding, head, points, found, memberships)

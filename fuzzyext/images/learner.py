@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fuzzyext.cluster.graph import nearest
-from fuzzyext.cluster.space import Clusters
+from fuzzyext.cluster.space import Clusters, Space
 from fuzzyext.deep.learner import Learner, Plan, Targets
 from fuzzyext.images import encoder, losses
 from fuzzyext.images.networks import Network
@@ -18,6 +18,7 @@ from fuzzyext.ops import random_uniform
 BATCH_STREAM = 0
 NEIGHBORS = 10
 RIDGE = 1e-4
+SOFTEST_M = 1.5  # soft enough that the threshold on pairs leaves doubtful images out
 
 
 class Objective(NamedTuple):
@@ -97,6 +98,9 @@ class ImageLearner(Learner):
             "projection": projection,
         }
         return description, encoder.project(encoded, **projection)
+
+    def partition(self, space: Space, n_clusters: int, m: float | str) -> Clusters:
+        return space.partition(n_clusters, m, m_max=SOFTEST_M)
 
     def targets(self, clusters: Clusters) -> Targets:
         """Memberships and centres, and a linear map that takes z to the cluster space."""
