@@ -29,7 +29,6 @@ KEY = ["data", "images", "method", "seed", "device"]
 SHORT = {"pretrain_steps": 200, "joint_steps": 100}
 VARIANTS = [
     {},
-    {"joint_steps": 0},
     {"pretrain_steps": 300, "joint_steps": 0},
     {"pretrain_steps": 0},
     {"augment": False},
@@ -55,9 +54,18 @@ def timed(function, *args):
 
 
 def score_dafc(X, y, seed, options, **settings):
-    model = DAFC(len(set(y)), random_state=seed, device=options.device, **settings)
+    """The final scores, and what the joint stage gained on the partitioned rows."""
+    first = {}
+
+    def watch(progress):
+        if progress.stage == "pretrain" and progress.last:
+            first.update(scores(y[progress.rows], progress.labels()))
+
+    model = DAFC(len(set(y)), callback=watch, random_state=seed, device=options.device, **settings)
     _, times = timed(model.fit, X)
-    return {**scores(y, model.labels_), "steps": len(model.history_["step"]), **times}
+    final = scores(y[model.embedding_rows_], model.labels_[model.embedding_rows_])
+    gains = {f"joint_gain_{name}": final[name] - value for name, value in first.items()}
+    return {**scores(y, model.labels_), **gains, "steps": len(model.history_["step"]), **times}
 
 
 def score_kmeans(X, y, seed, n_init):
@@ -96,9 +104,8 @@ def quality_on_features(X, y, options, settings):
     folded = np.pad(features, [(0, 0), (0, -features.shape[1] % 4)]).reshape(len(X), 4, -1)
     for seed in options.seeds:
         yield f"k-means on {options.backbone}", seed, score_kmeans(features, y, seed, n_init=10)
-        for chosen in (settings, settings | {"joint_steps": 0}):
-            result = score_dafc(folded, y, seed, options, backbone=torch.nn.Flatten(), **chosen)
-            yield f"{described(chosen)} on {options.backbone}", seed, result
+        result = score_dafc(folded, y, seed, options, backbone=torch.nn.Flatten(), **settings)
+        yield f"{described(settings)} on {options.backbone}", seed, result
 
 
 def ablation(X, y, options):

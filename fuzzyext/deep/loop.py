@@ -25,6 +25,7 @@ class Progress(NamedTuple):
     loss: float  # the mean since the last call
     rows: np.ndarray  # of the training data; all of them unless the data is large
     labels: Callable[[], np.ndarray]  # clusters those rows now; training does not notice
+    last: bool  # whether this step ends pretraining or a joint round
 
 
 class Loop:
@@ -71,7 +72,9 @@ class Loop:
                 if checkpoint and (checkpoint.is_due() or self.step == end):
                     checkpoint.save(self.state())
                 if callback:
-                    callback(Progress(self.step, stage, loss, self.rows, self._peek))
+                    callback(
+                        Progress(self.step, stage, loss, self.rows, self._peek, self.step == end)
+                    )
         bar.set_description("cluster")
         return self._partition()
 

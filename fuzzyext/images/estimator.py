@@ -192,6 +192,7 @@ class DAFC(DeepClusterer):
         paper, augment = self.preset == "paper", None
         if self.network != "auto" and (paper or self.backbone is not None):
             raise ValueError(f"network={self.network!r} excludes a backbone and preset='paper'")
+        data.check_values()
         if self.backbone is None:
             samples, source = sources.pixel_pool(data, rows, seed, device)
             channels, height, width = samples.shape[1:]

@@ -52,6 +52,12 @@ class Images:
             return x.permute(0, 2, 3, 1)
         return x.mean(1) if self.shape and len(self.shape) == 3 else x
 
+    def check_values(self) -> None:
+        """Find NaN in an array now, rather than when its row is labelled after training."""
+        if self.shape and not str(self.source.dtype).endswith("uint8"):
+            for _ in self.chunks():
+                pass
+
     def chunks(self, rows: np.ndarray | None = None) -> Iterator[Tensor]:
         """Yield the images, or those in ``rows``, as finite uint8 or float [n, C, H, W]."""
         rows = np.arange(len(self)) if rows is None else rows

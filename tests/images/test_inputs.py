@@ -72,6 +72,16 @@ def test_the_working_size_is_bounded_and_keeps_the_aspect(shape, expected):
     assert pool.shape[1:] == expected and pool.dtype == torch.uint8
 
 
+def test_nan_outside_the_training_sample_is_found_before_training(monkeypatch):
+    monkeypatch.setattr("fuzzyext.deep.estimator.SAMPLE_SIZE", 4)
+    monkeypatch.setattr("fuzzyext.images.pixels.PROBE_IMAGES", 4)
+    monkeypatch.setattr(sources, "POOL_BYTES", 0)
+    X = np.ones((500, 4, 4))
+    X[77, 1, 1] = np.nan
+    with pytest.raises(ValueError, match="image 77"):
+        quick(callback=lambda _: pytest.fail("training began")).fit(X)
+
+
 def test_pictures_of_mixed_size_and_mode():
     pictures = [
         Image.new("L", (30, 20), 0),
