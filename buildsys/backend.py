@@ -13,12 +13,6 @@ from typing import Any
 
 from packaging.requirements import Requirement
 from scikit_build_core import build as scikit_build
-from scikit_build_core.build import (  # noqa: F401 (hooks that need no change)
-    build_sdist,
-    get_requires_for_build_sdist,
-    prepare_metadata_for_build_editable,
-    prepare_metadata_for_build_wheel,
-)
 
 Settings = dict[str, Any] | None
 
@@ -70,6 +64,22 @@ def get_requires_for_build_editable(config_settings: Settings = None) -> list[st
     return requires + _missing_torch()
 
 
+def prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: Settings = None
+) -> str:
+    return scikit_build.prepare_metadata_for_build_wheel(
+        metadata_directory, _settings(config_settings)
+    )
+
+
+def prepare_metadata_for_build_editable(
+    metadata_directory: str, config_settings: Settings = None
+) -> str:
+    return scikit_build.prepare_metadata_for_build_editable(
+        metadata_directory, _settings(config_settings)
+    )
+
+
 def build_wheel(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
@@ -81,3 +91,7 @@ def build_editable(
 ) -> str:
     settings = _settings(config_settings)
     return scikit_build.build_editable(wheel_directory, settings, metadata_directory)
+
+
+get_requires_for_build_sdist = scikit_build.get_requires_for_build_sdist
+build_sdist = scikit_build.build_sdist

@@ -37,6 +37,9 @@ def test_builds_a_pure_wheel_where_there_is_no_compiler(backend, monkeypatch, tm
     monkeypatch.chdir(ROOT)
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setenv("CMAKE_EXECUTABLE", str(tmp_path / "missing"))
+    assert backend.get_requires_for_build_wheel() == []
+    backend.prepare_metadata_for_build_wheel(str(tmp_path))
     wheel = backend.build_wheel(str(tmp_path))
     assert wheel == f"fuzzyext-{fuzzyext.__version__}-py3-none-any.whl"
     names = zipfile.ZipFile(tmp_path / wheel).namelist()
