@@ -16,14 +16,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.metrics import normalized_mutual_info_score
 
 import fuzzyext
+from benchmarks.record import RESULTS, record
 from fuzzyext.cluster.base import resolve_device
 
-RESULTS = Path(__file__).parent / "results" / "scale.csv"
 GROUPS = 4
 
 
@@ -93,20 +92,11 @@ def measure(name, shape, device):
     }
 
 
-def save(result, path):
-    """Add the result to the table, in place of an earlier one for the same case."""
-    table = pd.DataFrame([result])
-    if path.exists():
-        table = pd.concat([pd.read_csv(path), table])
-    path.parent.mkdir(exist_ok=True)
-    table.drop_duplicates(["row", "shape", "device"], keep="last").to_csv(path, index=False)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--device", type=resolve_device, default="auto")
-    parser.add_argument("--out", type=Path, default=RESULTS)
+    parser.add_argument("--out", type=Path, default=RESULTS / "scale.csv")
     options = parser.parse_args()
     fresh_process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
     for name in options.rows:
@@ -114,7 +104,7 @@ def main():
             with fresh_process() as process:
                 result = process.submit(measure, name, shape, options.device).result()
             print(result, flush=True)
-            save(result, options.out)
+            record(options.out, [result], ["row", "shape", "device"])
 
 
 if __name__ == "__main__":

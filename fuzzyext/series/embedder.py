@@ -17,8 +17,6 @@ from fuzzyext.series.data import Batch, Series
 from fuzzyext.series.features import Features
 from fuzzyext.series.scaling import Scaling
 
-PROFILE_VALUES = 2_048
-MAX_SEGMENTS = 256
 # The widest kernel, in series lengths. A wide one meets the ends, and so can tell position.
 REACH = 2.0
 LOCAL_REACH = 0.25
@@ -34,7 +32,7 @@ class Embedder:
         self.data, self.rows, self.scaling, self.device = data, rows, scaling, device
         self.paper = paper
         self.banks: dict[str, Any] = {}
-        self.segments = 0
+        self.span = 0  # the steps that the profile covers
         self.fixed: Features = {}
         self.projections: dict[str, dict[str, Tensor]] = {}
 
@@ -54,16 +52,14 @@ class Embedder:
             }
             self.banks = moved(banks, self.device)
         if aligned:
-            typical = int(np.median(self.data.lengths[self.rows]))
-            most = max(PROFILE_VALUES // self.data.n_channels, 8)
-            self.segments = min(typical, MAX_SEGMENTS, most)
-        self.fixed = self._collect(partial(features.fixed_features, self.banks, self.segments))
+            self.span = int(np.median(self.data.lengths[self.rows]))
+        self.fixed = self._collect(partial(features.fixed_features, self.banks, self.span))
         self.projections = _projections(self.fixed)
 
         if aligned == "auto" and not self._profile_is_clearer(candidates, seed):
-            self.segments = 0
+            self.span = 0
         self.banks = self.banks if random_kernels else {}
-        used = [*self.banks, "profile"] if self.segments else list(self.banks)
+        used = [*self.banks, "profile"] if self.span else list(self.banks)
         self.fixed = {name: self.fixed[name] for name in used}
         self.projections = {name: self.projections[name] for name in used}
 
@@ -76,7 +72,7 @@ class Embedder:
             "scaling": self.scaling._asdict(),
             "weights": weights,
             "banks": self.banks,
-            "segments": self.segments,
+            "span": self.span,
             "projections": projections,
         }
         return description, features.join(learned | self.fixed, projections)
@@ -111,5 +107,5 @@ def embed(description: dict[str, Any], data: Series, device: torch.device) -> It
     for raw in data.batches():
         batch = scaling(raw, device)
         parts = features.learned_features(description["weights"], batch)
-        parts |= features.fixed_features(description["banks"], description["segments"], batch)
+        parts |= features.fixed_features(description["banks"], description["span"], batch)
         yield features.join(parts, description["projections"])

@@ -182,7 +182,7 @@ class FCACC(DeepClusterer):
 
     @property
     def aligned_(self) -> bool:
-        return self.encoder_["segments"] > 0
+        return self.encoder_["span"] > 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

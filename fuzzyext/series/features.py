@@ -11,6 +11,8 @@ from fuzzyext.series.data import Batch
 from fuzzyext.series.encoder import encode
 
 COMPONENTS = 64
+MAX_SEGMENTS = 256
+PROFILE_VALUES = 2_048
 # Each part has unit length before these weights. Learned: output, blocks. Fixed: the others.
 WEIGHTS = {"output": 0.5, "blocks": 0.7, "values": 1.3, "slopes": 1.0, "profile": 4.0}
 STANDARDIZED = ("blocks", "values", "slopes")
@@ -23,28 +25,26 @@ def learned_features(weights: dict[str, Tensor], batch: Batch) -> Features:
     return {"output": peaks[:, -1], "blocks": peaks.flatten(1)}
 
 
-def fixed_features(banks: dict[str, Any], segments: int, batch: Batch) -> Features:
-    """Random kernels on the values and on the slopes, and the profile if ``segments`` is set."""
-    features = {"profile": profile(batch, segments)} if segments else {}
+def fixed_features(banks: dict[str, Any], span: int, batch: Batch) -> Features:
+    """Random kernels on the values and slopes, and the profile of the first ``span`` steps."""
+    features = {}
+    if span:
+        segments = min(span, MAX_SEGMENTS, max(PROFILE_VALUES // batch.values.shape[1], 8))
+        features["profile"] = profile(batch, span, segments)
     for name, bank in banks.items():
         features[name] = apply_bank(bank, slopes(batch) if name == "slopes" else batch)
     return features
 
 
-def profile(batch: Batch, segments: int) -> Tensor:
-    """The mean of each of ``segments`` equal stretches of a series, [n, C * segments]."""
-    values, lengths = batch
-    edges = torch.arange(segments + 1, device=values.device) * lengths[:, None, None] // segments
-    starts = edges[..., :-1].expand(-1, values.shape[1], -1)
-    ends = edges[..., 1:].maximum(starts + 1)
+def profile(batch: Batch, span: int | Tensor, segments: int) -> Tensor:
+    """The means [n, C * segments] of equal stretches of ``span`` steps; NaN past a series' end."""
+    values, lengths = batch.values, batch.lengths[:, None, None]
+    edges = (torch.arange(segments + 1, device=values.device) * span // segments).minimum(lengths)
+    edges = edges.expand(-1, values.shape[1], -1)
     # Summed as integers, because a running sum of floats is not repeatable on CUDA.
     unit = values.abs().amax(2, keepdim=True).double().clamp(min=1e-30) * 2.0**-40
     sums = torch.nn.functional.pad((values / unit).long().cumsum(2), (1, 0))
-    return (
-        ((sums.gather(2, ends) - sums.gather(2, starts)) * unit / (ends - starts))
-        .float()
-        .flatten(1)
-    )
+    return (sums.gather(2, edges).diff() * unit / edges.diff()).float().flatten(1)
 
 
 def fit_projection(name: str, features: Tensor) -> dict[str, Tensor]:
@@ -52,12 +52,12 @@ def fit_projection(name: str, features: Tensor) -> dict[str, Tensor]:
 
     The profile keeps its own geometry, since its weak components are noise.
     """
-    mean = features.mean(0)
+    mean = features.nanmean(0)
     scale = torch.ones_like(mean)
     if name in STANDARDIZED:
         spread = features.std(0, correction=0)
         scale = 1 / (spread + 0.01 * spread.mean() + 1e-4)
-    centered = (features - mean).mul_(scale)
+    centered = (features - mean).nan_to_num_(0).mul_(scale)
     axes = principal_axes(centered, COMPONENTS)
     components = centered @ axes
     spread = components.std(0, correction=0)
@@ -81,5 +81,8 @@ def join(features: Features, projections: dict[str, dict[str, Tensor]]) -> Tenso
     """The embedding. With no projections it is the encoder's pooled output, as in the paper."""
     if not projections:
         return features["output"]
+    if "profile" in projections:  # past its end, a series counts as the mean of the others
+        means, typical = features["profile"], projections["profile"]["mean"]
+        features = features | {"profile": torch.where(means.isnan(), typical, means)}
     parts = [p["weight"] * project(features[name], p) for name, p in projections.items()]
     return torch.cat(parts, 1) / torch.stack([p["weight"] for p in projections.values()]).norm()

@@ -49,4 +49,5 @@ def _split(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     """Each series' level [n, C] and size [n, C], and its profile without them."""
     level, size = moments(batch.values.where(batch.real(), torch.nan))
     shape = Batch((batch.values - level) / (size + 1e-6), batch.lengths)
-    return level[..., 0], size[..., 0], profile(shape, max(SHAPE_VALUES // size.shape[1], 8))
+    stretched = profile(shape, batch.lengths[:, None, None], max(SHAPE_VALUES // size.shape[1], 8))
+    return level[..., 0], size[..., 0], stretched.nan_to_num(0)

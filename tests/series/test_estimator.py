@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,14 @@ def test_survives_saving_and_pickling(model, tmp_path):
         assert copy.history_ == model.history_
 
 
+def test_the_first_format_still_opens():
+    """The model has seen 12 series of 4 steps, half rising and half falling."""
+    model = fuzzyext.load(Path(__file__).parents[1] / "models" / "series.fuzzyext")
+    new = [[0, 1, 2, 3], [3, 2, np.nan, 0, 0], [1, 2, 1]]
+    np.testing.assert_allclose(model.predict_proba(new)[:, 0], [0.0, 1.0, 1.0], atol=1e-3)
+    np.testing.assert_allclose(model.score_samples(new), [-1.036, -1.086, -1.362], atol=1e-2)
+
+
 def test_twins_give_the_same_memberships(model):
     with fuzzyext.use_twins():
         np.testing.assert_allclose(model.predict_proba(X), model.memberships_, atol=1e-3)
@@ -98,9 +107,11 @@ def test_training_lowers_the_loss():
 
 @pytest.mark.parametrize(("gain", "shift"), [(1e-9, 0), (1e12, 0), (1, 1e9)])
 def test_units_do_not_matter(gain, shift):
-    untrained = quick(3, pretrain_steps=0, joint_steps=0)
-    expected = clone(untrained).fit(X).memberships_
-    np.testing.assert_allclose(untrained.fit(gain * X + shift).memberships_, expected, atol=1e-2)
+    a, b = (quick(3, pretrain_steps=0, joint_steps=0).fit(x) for x in (X, gain * X + shift))
+    same(a.embedding_ @ a.embedding_.T, b.embedding_ @ b.embedding_.T)
+    # Rounding can flip a principal axis, and the cluster space's components are approximate and
+    # start from those axes. Worst measured: 0.02.
+    np.testing.assert_allclose(a.memberships_, b.memberships_, atol=0.05)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,12 @@ def test_curves_that_differ_in_the_hour_of_their_peak(days, noise):
     assert normalized_mutual_info_score(y, model.labels_) > 0.9
 
 
+def test_peak_hours_in_recordings_of_unequal_length():
+    X, y = peaks()
+    lengths = np.random.default_rng(0).integers(120, 169, len(X))
+    assert agreement([x[:length] for x, length in zip(X, lengths, strict=True)], y) > 0.95
+
+
 def test_shapes_anywhere_in_the_series():
     X, y = motifs()
     model = quick(3).fit(X)
