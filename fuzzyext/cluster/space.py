@@ -96,7 +96,7 @@ class Space:
             return candidates[0], {}
         if size in candidates and 2 * size <= len(self.embedding):  # copies of a few samples
             return size, {}
-        spectrum = Spectrum(self.anchors, self._edges(CHOICE_CLUSTERS), possible[-1], self.seed)
+        spectrum = self.spectrum(possible)
 
         def score(k: int) -> float:
             points = self._blended(spectrum, k, 1.0)
@@ -105,9 +105,10 @@ class Space:
 
         return choose_k(possible, score)
 
-    def spectrum(self, n_clusters: int) -> Spectrum:
-        """Needs more anchors than clusters."""
-        return Spectrum(self.anchors, self._edges(n_clusters), n_clusters, self.seed)
+    def spectrum(self, candidates: list[int]) -> Spectrum:
+        """Of the graph for these values of K, in rising order and below the number of anchors."""
+        edges = self._edges(candidates[0] if len(candidates) == 1 else CHOICE_CLUSTERS)
+        return Spectrum(self.anchors, edges, candidates[-1], self.seed)
 
     @functools.cached_property
     def components(self) -> Tensor:
@@ -126,7 +127,7 @@ class Space:
         sizes = torch.bincount(pieces)
         if len(sizes) == n_clusters and sizes.min() >= SMALLEST_ISLAND * len(pieces):
             return torch.cat([F.one_hot(pieces).to(device), FAINT * self.components], 1)
-        return self._blended(self.spectrum(n_clusters), n_clusters, blend)
+        return self._blended(self.spectrum([n_clusters]), n_clusters, blend)
 
     def _blended(self, spectrum: Spectrum, k: int, blend: float) -> Tensor:
         components = max(blend * spectrum.doubt(k), FAINT) * self.components

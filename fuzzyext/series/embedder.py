@@ -20,7 +20,7 @@ from fuzzyext.series.scaling import Scaling
 # The widest kernel, in series lengths. A wide one meets the ends, and so can tell position.
 REACH = 2.0
 LOCAL_REACH = 0.25
-CLEARER_GAP = 0.1
+CLEARER_GAP = 0.15
 
 
 class Embedder:
@@ -79,18 +79,20 @@ class Embedder:
 
     def _profile_is_clearer(self, candidates: list[int], seed: int) -> bool:
         """Whether the profiles' neighbour graph shows groups that the kernels' graph does not."""
-        gaps, ratios = [], []
+        spectra = []
         for names in (["profile"], list(self.banks)):
             embedding = features.join(self.fixed, {name: self.projections[name] for name in names})
             space = Space(embedding, seed)
-            if not (ks := [k for k in candidates if 1 < k < len(space.rows)]):
+            candidates = [k for k in candidates if 1 < k < len(space.rows)]
+            if not candidates:
                 return False
-            spectrum = space.spectrum(ks[-1])
-            gaps.append(max(map(spectrum.gap, ks)))
-            ratios.append(spectrum.ratio(ks[-1]))
+            spectra.append(space.spectrum(candidates))
+        profile, kernels = spectra
+        k = max(candidates, key=profile.gap)
         # Exactly K separate pieces count too, but only for a given K: some K nearly always fits.
-        separate = len(candidates) == 1 and ratios[0] < CLEAR / 2 and ratios[1] > CLEAR
-        return separate or gaps[0] > gaps[1] + CLEARER_GAP
+        if len(candidates) == 1 and profile.ratio(k) < CLEAR / 2 and kernels.ratio(k) > CLEAR:
+            return True
+        return profile.gap(k) > max(kernels.gap(k) + CLEARER_GAP, *map(kernels.gap, candidates))
 
     def _collect(self, extract: Callable[[Batch], Features]) -> Features:
         parts = [extract(batch) for batch in self.batches()]
