@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fuzzyext.cluster.space import Space
-from fuzzyext.cluster.spectrum import CLEAR
+from fuzzyext.cluster.spectrum import CLEAR, UNCLEAR
 from fuzzyext.deep.estimator import moved
 from fuzzyext.series import features
 from fuzzyext.series.bank import draw_bank, slopes
@@ -89,10 +89,11 @@ class Embedder:
             spectra.append(space.spectrum(candidates))
         profile, kernels = spectra
         k = max(candidates, key=profile.gap)
-        # Exactly K separate pieces count too, but only for a given K: some K nearly always fits.
-        if len(candidates) == 1 and profile.ratio(k) < CLEAR / 2 and kernels.ratio(k) > CLEAR:
-            return True
-        return profile.gap(k) > max(kernels.gap(k) + CLEARER_GAP, *map(kernels.gap, candidates))
+        wider = profile.gap(k) > kernels.gap(k) + CLEARER_GAP
+        if len(candidates) > 1:  # among many values of K, some gap is wide by chance
+            best = max(map(kernels.gap, candidates))
+            return wider and profile.gap(k) > best and profile.ratio(k) < UNCLEAR
+        return wider or (profile.ratio(k) < CLEAR / 2 and kernels.ratio(k) > CLEAR)
 
     def _collect(self, extract: Callable[[Batch], Features]) -> Features:
         parts = [extract(batch) for batch in self.batches()]
