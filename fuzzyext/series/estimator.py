@@ -75,7 +75,7 @@ class FCACC(DeepClusterer):
     checkpoint : str or path, optional
         Training is saved here as it goes, and a rerun resumes from it.
     callback : callable, optional
-        Called every 50 steps with a ``Progress(step, stage, loss, rows, labels)``.
+        Called every 50 steps with a ``Progress(step, stage, loss, rows, labels, last)``.
     device : str, default="auto"
     random_state : int, optional
     verbose : bool, default=False
