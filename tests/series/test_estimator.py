@@ -110,8 +110,9 @@ def test_units_do_not_matter(gain, shift):
     a, b = (quick(3, pretrain_steps=0, joint_steps=0).fit(x) for x in (X, gain * X + shift))
     same(a.embedding_ @ a.embedding_.T, b.embedding_ @ b.embedding_.T)
     # Rounding can flip a principal axis, and the cluster space's components are approximate and
-    # start from those axes. Worst measured: 0.02.
-    np.testing.assert_allclose(a.memberships_, b.memberships_, atol=0.05)
+    # start from those axes. Worst measured: 0.02. It can also renumber the clusters.
+    together = [model.memberships_ @ model.memberships_.T for model in (a, b)]
+    np.testing.assert_allclose(*together, atol=0.05)
 
 
 @pytest.mark.parametrize(
