@@ -70,7 +70,10 @@ class Series:
         budget = min(BATCH_STEPS, BATCH_VALUES // self.n_channels)
         while len(rows):
             longest = np.maximum.accumulate(self.lengths[rows[:1024]])
-            count = max(int((longest * np.arange(1, len(longest) + 1) <= budget).sum()), 1)
+            counts = np.arange(1, len(longest) + 1)
+            # A thread takes a whole series, so long ones may exceed the budget to keep all busy.
+            room = np.where(counts <= torch.get_num_threads(), 8 * budget, budget)
+            count = max(int((longest * counts <= room).sum()), 1)
             yield rows[:count]
             rows = rows[count:]
 

@@ -96,8 +96,16 @@ class Embedder:
         return wider or (profile.ratio(k) < CLEAR / 2 and kernels.ratio(k) > CLEAR)
 
     def _collect(self, extract: Callable[[Batch], Features]) -> Features:
-        parts = [extract(batch) for batch in self.batches()]
-        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        # Filled in place: small results kept between the batches' large buffers would pin the heap.
+        collected: Features = {}
+        start = 0
+        for batch in self.batches():
+            for name, part in extract(batch).items():
+                if not start:
+                    collected[name] = part.new_empty(len(self.rows), part.shape[1])
+                collected[name][start : start + len(part)] = part
+            start += len(batch.lengths)
+        return collected
 
 
 def _projections(parts: Features) -> dict[str, dict[str, Tensor]]:
