@@ -19,10 +19,10 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris
 from sklearn.metrics import normalized_mutual_info_score
 
+from benchmarks.record import RESULTS
 from fuzzyext import FuzzyCMeans
 from fuzzyext.cluster.base import resolve_device
 
-RESULTS = Path(__file__).parent / "results"
 SEEDS = 9
 SECONDS_PER_FIGURE = 1.5  # no further seed is started after this long
 

@@ -73,15 +73,14 @@ class Space:
         self.neighbors = nearest(embedding, self.anchors, min(MAX_NEIGHBORS + 1, len(self.rows)))
 
     def partition(
-        self, n_clusters: int, m: float | str = "auto", blend: float = 1.0, m_max: float = SOFTEST_M
+        self, n_clusters: int, m: float | str = "auto", m_max: float = SOFTEST_M
     ) -> Clusters:
         """Run FCM on the leading eigenvectors of the neighbour graph.
 
         Where the graph's pieces are unclear, K further eigenvectors and the embedding's principal
-        components, with weight ``blend``, join in. They keep the graph from spending a cluster on
-        a small tight piece.
+        components join in. They keep the graph from spending a cluster on a small tight piece.
         """
-        head = Head(self.anchors, self._coordinates(n_clusters, blend))
+        head = Head(self.anchors, self._coordinates(n_clusters))
         return self._cluster(head, head.place(self.neighbors)[0], n_clusters, m, m_max)
 
     def plain_partition(self, n_clusters: int, m: float | str) -> Clusters:
@@ -99,7 +98,7 @@ class Space:
         spectrum = self.spectrum(possible)
 
         def score(k: int) -> float:
-            points = self._blended(spectrum, k, 1.0)
+            points = self._blended(spectrum, k)
             centers = kmeans(points, k, seed=self.seed, n_init=3).centers
             return spectrum.score(k, fcm_distances(points, centers).argmin(1).cpu())
 
@@ -119,7 +118,7 @@ class Space:
         k = neighbor_count(len(self.rows), n_clusters)
         return Neighbors(*(x[self.rows, 1 : k + 1] for x in self.neighbors))
 
-    def _coordinates(self, n_clusters: int, blend: float) -> Tensor:
+    def _coordinates(self, n_clusters: int) -> Tensor:
         device = self.anchors.device
         if len(self.rows) <= n_clusters:
             return torch.eye(len(self.rows), n_clusters, device=device)
@@ -127,10 +126,10 @@ class Space:
         sizes = torch.bincount(pieces)
         if len(sizes) == n_clusters and sizes.min() >= SMALLEST_ISLAND * len(pieces):
             return torch.cat([F.one_hot(pieces).to(device), FAINT * self.components], 1)
-        return self._blended(self.spectrum([n_clusters]), n_clusters, blend)
+        return self._blended(self.spectrum([n_clusters]), n_clusters)
 
-    def _blended(self, spectrum: Spectrum, k: int, blend: float) -> Tensor:
-        components = max(blend * spectrum.doubt(k), FAINT) * self.components
+    def _blended(self, spectrum: Spectrum, k: int) -> Tensor:
+        components = max(spectrum.doubt(k), FAINT) * self.components
         return torch.cat([spectrum.coordinates(k).to(components.device), components], 1)
 
     def _cluster(
