@@ -30,7 +30,7 @@ _EXAMPLES = {
     "vectors": ["vectors customers.xlsx", "vectors iris.csv -k 3 --label species"],
     "predict": ["predict readings-clusters/model.fuzzyext more-readings.csv --out february"],
     "demo": ["demo", "demo --out demo-results"],
-    "info": ["info"],
+    "info": ["info", "info --check"],
 }
 
 
@@ -121,7 +121,11 @@ def build_parser() -> argparse.ArgumentParser:
     demo = command("demo", "demo", "cluster a real set of time series", "[options]")
     _add_running(demo, "write nothing")
     _add_training(demo.add_argument_group("model"), is_deep=True)
-    command("info", "info", "show versions, kernels and devices", "")
+    command("info", "info", "show versions, kernels and devices", "[--check]").add_argument(
+        "--check",
+        action="store_true",
+        help="compare the kernels with their twins on this machine, and time them",
+    )
     return parser
 
 
