@@ -27,9 +27,9 @@ from sklearn.metrics.cluster import contingency_matrix
 from benchmarks import quality_report, series_sets
 from benchmarks.record import RESULTS, record
 from fuzzyext import FCACC
-from fuzzyext.cluster.space import Space
 from fuzzyext.series.data import Series
 from fuzzyext.series.recipe import default_recipe
+from fuzzyext.spectral.space import Space
 
 KEY = ["variant", "set", "seed"]
 CONSTANT_KS = (2, 3, 4, 6, 8, 10, 14)

@@ -21,7 +21,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 from benchmarks.record import RESULTS
 from fuzzyext import FuzzyCMeans
-from fuzzyext.cluster.base import resolve_device
+from fuzzyext.base import resolve_device
 
 SEEDS = 9
 SECONDS_PER_FIGURE = 1.5  # no further seed is started after this long

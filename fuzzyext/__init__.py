@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "DAFC": "fuzzyext.images",
     "FCACC": "fuzzyext.series",
-    "FuzzyCMeans": "fuzzyext.cluster",
+    "FuzzyCMeans": "fuzzyext.fcm.estimator",
     "build_info": "fuzzyext.backend",
     "load": "fuzzyext.modelfile",
     "use_twins": "fuzzyext.backend",

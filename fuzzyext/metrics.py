@@ -12,10 +12,10 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
 from torch import Tensor
 
-from fuzzyext.cluster import silhouette
-from fuzzyext.cluster.rows import Rows
-from fuzzyext.cluster.solver import squared_gaps
-from fuzzyext.cluster.tables import check_table
+from fuzzyext.fcm import silhouette
+from fuzzyext.fcm.rows import Rows
+from fuzzyext.fcm.solver import squared_gaps
+from fuzzyext.fcm.tables import check_table
 from fuzzyext.ops import fcm_distances
 
 __all__ = [

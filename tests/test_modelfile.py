@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 import fuzzyext
 from fuzzyext import FuzzyCMeans, modelfile
-from tests.cluster.data import assert_same_fit, blobs
+from tests.fcm.data import assert_same_fit, blobs
 
 X = blobs([20, 20, 20])[0]
 

@@ -14,12 +14,12 @@ from torch.utils._pytree import tree_map_only
 from tqdm.auto import tqdm
 from typing_extensions import Self
 
+from fuzzyext.base import Chunk, FuzzyClusterer, stack
 from fuzzyext.checkpoint import Checkpoint
-from fuzzyext.cluster.base import Chunk, FuzzyClusterer, stack
-from fuzzyext.cluster.choose import candidates
-from fuzzyext.cluster.space import Head
 from fuzzyext.deep.learner import Learner
 from fuzzyext.deep.loop import Loop
+from fuzzyext.fcm.choose import candidates
+from fuzzyext.spectral.space import Head
 
 SAMPLE_SIZE = 10_000
 MAX_CLUSTERS = 1_000

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from fuzzyext.cluster.space import Clusters, Space
+from fuzzyext.spectral.space import Clusters, Space
 
 Targets = dict[str, Tensor]
 

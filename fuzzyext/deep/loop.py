@@ -9,10 +9,10 @@ import torch
 from tqdm.auto import tqdm
 
 from fuzzyext.checkpoint import Checkpoint
-from fuzzyext.cluster.space import Clusters, Space
 from fuzzyext.deep.learner import Learner, Targets
 from fuzzyext.deep.replay import replayed
 from fuzzyext.deep.trainer import Trainer
+from fuzzyext.spectral.space import Clusters, Space
 
 WATCH_EVERY = 50  # steps between looks at the loss, the callback and the checkpoint
 

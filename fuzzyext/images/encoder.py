@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fuzzyext.cluster.axes import principal_axes
 from fuzzyext.images.networks import Network
 from fuzzyext.images.precision import in_full_batches
+from fuzzyext.spectral.axes import principal_axes
 
 DIMENSIONS = 64
 # From this few images a network cannot learn that position does not matter. So the mean of its

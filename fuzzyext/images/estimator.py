@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor, nn
 
-from fuzzyext.cluster.base import stack
+from fuzzyext.base import stack
 from fuzzyext.deep.estimator import DeepClusterer
 from fuzzyext.images import encoder, sources
 from fuzzyext.images.augment import Augmenter

@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fuzzyext.cluster.graph import nearest
-from fuzzyext.cluster.space import Clusters, Space
 from fuzzyext.deep.learner import Learner, Plan, Targets
 from fuzzyext.images import encoder, losses
 from fuzzyext.images.networks import Network
 from fuzzyext.images.precision import fast_precision
 from fuzzyext.ops import random_uniform
+from fuzzyext.spectral.graph import nearest
+from fuzzyext.spectral.space import Clusters, Space
 
 BATCH_STREAM = 0
 NEIGHBORS = 10

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.space import Space
-from fuzzyext.cluster.spectrum import CLEAR, UNCLEAR
 from fuzzyext.deep.estimator import moved
 from fuzzyext.series import features
 from fuzzyext.series.bank import draw_bank, slopes
 from fuzzyext.series.data import Batch, Series
 from fuzzyext.series.features import Features
 from fuzzyext.series.scaling import Scaling
+from fuzzyext.spectral.space import Space
+from fuzzyext.spectral.spectrum import CLEAR, UNCLEAR
 
 # The widest kernel, in series lengths. A wide one meets the ends, and so can tell position.
 REACH = 2.0

@@ -11,10 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 
-from fuzzyext.cluster.choose import candidates
 from fuzzyext.deep import DeepClusterer
 from fuzzyext.deep.estimator import moved
 from fuzzyext.deep.loop import Progress
+from fuzzyext.fcm.choose import candidates
 from fuzzyext.series.data import Series
 from fuzzyext.series.embedder import Embedder, embed
 from fuzzyext.series.learner import SeriesLearner, Switches

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.axes import principal_axes
 from fuzzyext.series.bank import apply_bank, slopes
 from fuzzyext.series.data import Batch
 from fuzzyext.series.encoder import encode
+from fuzzyext.spectral.axes import principal_axes
 
 COMPONENTS = 64
 MAX_SEGMENTS = 256

@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fuzzyext.cluster.cores import core_labels
-from fuzzyext.cluster.space import Clusters, Space
 from fuzzyext.deep import Learner, Targets
+from fuzzyext.deep.cores import core_labels
 from fuzzyext.ops import fcm_centers, hierarchical_contrastive_loss, random_uniform
 from fuzzyext.series import features
 from fuzzyext.series.data import Batch
@@ -17,6 +16,7 @@ from fuzzyext.series.embedder import Embedder
 from fuzzyext.series.encoder import WIDTH, encode, initial_weights, pool
 from fuzzyext.series.recipe import Recipe
 from fuzzyext.series.views import draw_views
+from fuzzyext.spectral.space import Clusters, Space
 
 NOISE = 0.8
 MASKED_SHARE = 0.5

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.graph import own_neighbors
 from fuzzyext.series.data import Batch
 from fuzzyext.series.features import profile
 from fuzzyext.series.scaling import moments
+from fuzzyext.spectral.graph import own_neighbors
 
 WIDE_LEVELS = 1.0  # their spread, in typical sizes
 WIDE_SIZES = 0.4  # the spread of their logarithm

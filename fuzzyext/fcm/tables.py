@@ -8,8 +8,8 @@ import torch
 from sklearn.utils.validation import check_array
 from torch import Tensor
 
-from fuzzyext.cluster.ranks import Ranks
-from fuzzyext.cluster.rows import Rows
+from fuzzyext.fcm.ranks import Ranks
+from fuzzyext.fcm.rows import Rows
 
 # Squares of values outside this range overflow or vanish in float32.
 FLOAT32_RANGE = (1e-10, 1e12)

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from fuzzyext import FuzzyCMeans, modelfile
-from fuzzyext.cluster import resume
-from fuzzyext.cluster.rows import Rows
-from tests.cluster.data import assert_same_fit, blobs
+from fuzzyext.fcm import resume
+from fuzzyext.fcm.rows import Rows
+from tests.fcm.data import assert_same_fit, blobs
 
 X = blobs([3000] * 3, spread=2)[0]
 SETTINGS = {"n_clusters": [3, 4], "tol": 0, "max_iter": 12, "random_state": 0, "device": "cpu"}
@@ -20,7 +20,7 @@ KILLED_FIT = f"""
 import os, signal, sys
 import numpy as np
 from fuzzyext import FuzzyCMeans
-from fuzzyext.cluster import resume
+from fuzzyext.fcm import resume
 
 save = resume.SavedRun.save
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from fuzzyext.cluster import solver
-from fuzzyext.cluster.rows import Rows
-from fuzzyext.cluster.sample import sample_size, summarize
-from fuzzyext.cluster.starts import kmeans_plusplus, lloyd
-from fuzzyext.cluster.swaps import swap_centers
-from tests.cluster.data import blobs
+from fuzzyext.fcm import solver
+from fuzzyext.fcm.rows import Rows
+from fuzzyext.fcm.sample import sample_size, summarize
+from fuzzyext.fcm.starts import kmeans_plusplus, lloyd
+from fuzzyext.fcm.swaps import swap_centers
+from tests.fcm.data import blobs
 
 
 def test_kmeans_ends_on_the_means_of_its_clusters(device):

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from fuzzyext import FuzzyCMeans
-from tests.cluster.data import assert_same_fit, blobs
+from tests.fcm.data import assert_same_fit, blobs
 
 X = blobs([3000] * 3, spread=2, dtype=np.float32)[0]
 

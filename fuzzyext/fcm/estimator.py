@@ -17,13 +17,13 @@ from torch import Tensor
 from tqdm import tqdm
 from typing_extensions import Self
 
-from fuzzyext.cluster import choose, solver, tables
-from fuzzyext.cluster.base import Chunk, FuzzyClusterer, check_weights, stack
-from fuzzyext.cluster.ranks import Ranks
-from fuzzyext.cluster.resume import SavedRun
-from fuzzyext.cluster.rows import Rows
-from fuzzyext.cluster.solver import Run
-from fuzzyext.cluster.tables import Table
+from fuzzyext.base import Chunk, FuzzyClusterer, check_weights, stack
+from fuzzyext.fcm import choose, solver, tables
+from fuzzyext.fcm.ranks import Ranks
+from fuzzyext.fcm.resume import SavedRun
+from fuzzyext.fcm.rows import Rows
+from fuzzyext.fcm.solver import Run
+from fuzzyext.fcm.tables import Table
 from fuzzyext.ops import fcm_distances
 
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from fuzzyext import FuzzyCMeans
-from fuzzyext.cluster import rows
-from fuzzyext.cluster.base import stack
-from tests.cluster.data import assert_same_fit, blobs
+from fuzzyext.base import stack
+from fuzzyext.fcm import rows
+from tests.fcm.data import assert_same_fit, blobs
 
 
 @pytest.fixture

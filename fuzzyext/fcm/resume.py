@@ -5,8 +5,8 @@ import os
 from typing import Any
 
 from fuzzyext.checkpoint import Checkpoint
-from fuzzyext.cluster.rows import Rows
-from fuzzyext.cluster.solver import Run
+from fuzzyext.fcm.rows import Rows
+from fuzzyext.fcm.solver import Run
 
 
 class SavedRun:

@@ -7,9 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fuzzyext.cluster.axes import principal_axes
-from fuzzyext.cluster.choose import choose_k
-from fuzzyext.cluster.graph import (
+from fuzzyext.fcm.choose import choose_k
+from fuzzyext.fcm.solver import Partition, fuzzy_partition, kmeans
+from fuzzyext.ops import fcm_distances, fcm_memberships
+from fuzzyext.spectral.axes import principal_axes
+from fuzzyext.spectral.graph import (
     MAX_NEIGHBORS,
     Neighbors,
     distinct,
@@ -17,9 +19,7 @@ from fuzzyext.cluster.graph import (
     nearest,
     neighbor_count,
 )
-from fuzzyext.cluster.solver import Partition, fuzzy_partition, kmeans
-from fuzzyext.cluster.spectrum import Spectrum
-from fuzzyext.ops import fcm_distances, fcm_memberships
+from fuzzyext.spectral.spectrum import Spectrum
 
 HEAD_NEIGHBORS = 8
 COMPONENTS = 32

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from fuzzyext.cluster.axes import principal_axes
-from fuzzyext.cluster.cores import core_labels
-from fuzzyext.cluster.graph import Graph, distinct, nearest, own_neighbors
+from fuzzyext.deep.cores import core_labels
+from fuzzyext.spectral.axes import principal_axes
+from fuzzyext.spectral.graph import Graph, distinct, nearest, own_neighbors
 
 
 def blobs(count, size, spread, seed=0):

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from fuzzyext.cluster.rows import Rows
-from fuzzyext.cluster.swaps import swap_centers
+from fuzzyext.fcm.rows import Rows
+from fuzzyext.fcm.swaps import swap_centers
 from fuzzyext.ops import fcm_distances
 
 LLOYD_STEPS = 100

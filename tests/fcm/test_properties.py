@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fuzzyext import FuzzyCMeans, use_twins
-from tests.cluster.data import blobs
+from tests.fcm.data import blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -11,8 +11,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from fuzzyext import FuzzyCMeans
-from tests.cluster.data import assert_same_fit
-from tests.cluster.rank import FROM_EQUAL_CENTRES, LABELS, START, X
+from tests.fcm.data import assert_same_fit
+from tests.fcm.rank import FROM_EQUAL_CENTRES, LABELS, START, X
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def results(tmp_path_factory, pytestconfig):
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     ranks = [
         subprocess.Popen(
-            [sys.executable, "-m", "tests.cluster.rank", str(rank), folder],
+            [sys.executable, "-m", "tests.fcm.rank", str(rank), folder],
             cwd=pytestconfig.rootpath,
             env=os.environ | {"GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"},
         )

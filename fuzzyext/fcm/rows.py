@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.ranks import Ranks
+from fuzzyext.fcm.ranks import Ranks
 from fuzzyext.ops import fcm_distances, fcm_sums
 
 # Input values per chunk. This bounds memory and the wait after Ctrl-C.

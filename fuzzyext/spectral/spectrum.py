@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fuzzyext.cluster.graph import Graph, Neighbors, own_neighbors
+from fuzzyext.spectral.graph import Graph, Neighbors, own_neighbors
 
 LOOSE_CUT = 0.004  # a piece that is joined to the rest by less is as good as separate
 MAX_EDGES = 2**21

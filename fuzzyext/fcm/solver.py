@@ -14,10 +14,10 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from fuzzyext.cluster.choose import choose_k, partition_score
-from fuzzyext.cluster.rows import Rows, Step
-from fuzzyext.cluster.sample import representatives, summarize
-from fuzzyext.cluster.starts import best_start, kmeans_from
+from fuzzyext.fcm.choose import choose_k, partition_score
+from fuzzyext.fcm.rows import Rows, Step
+from fuzzyext.fcm.sample import representatives, summarize
+from fuzzyext.fcm.starts import best_start, kmeans_from
 from fuzzyext.ops import fcm_distances, fcm_memberships
 
 MAX_ITER = 300

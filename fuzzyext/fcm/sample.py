@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from fuzzyext.cluster import silhouette
-from fuzzyext.cluster.rows import Rows
-from fuzzyext.cluster.starts import kmeans_plusplus
+from fuzzyext.fcm import silhouette
+from fuzzyext.fcm.rows import Rows
+from fuzzyext.fcm.starts import kmeans_plusplus
 
 SMALLEST_SHARE = 64  # rows from each rank, however short its shard is
 

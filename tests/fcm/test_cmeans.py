@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fuzzyext import FuzzyCMeans
-from tests.cluster.data import assert_same_fit, blobs
+from tests.fcm.data import assert_same_fit, blobs
 
 RANDOM_STARTS = "as in KMeans, repeating a row changes the random starts"
 KMEANS_FAILS_TOO = {"check_sample_weight_equivalence_on_dense_data": RANDOM_STARTS}

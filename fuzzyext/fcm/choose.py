@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.silhouette import fixed_sample, silhouettes
+from fuzzyext.fcm.silhouette import fixed_sample, silhouettes
 
 MAX_CLUSTERS = 4096
 MAX_AUTO = 30

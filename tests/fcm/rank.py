@@ -10,8 +10,8 @@ import numpy as np
 import torch.distributed as dist
 
 from fuzzyext import FuzzyCMeans
-from fuzzyext.cluster.rows import Rows
-from tests.cluster.data import blobs
+from fuzzyext.fcm.rows import Rows
+from tests.fcm.data import blobs
 
 X, LABELS = blobs([4000, 4000, 4000, 30], spread=6, dtype=np.float32)
 WEIGHTS = np.linspace(0.5, 2, len(X))

@@ -5,8 +5,8 @@ import pytest
 from sklearn.datasets import load_digits, load_wine, make_blobs
 
 from fuzzyext import FuzzyCMeans
-from fuzzyext.cluster.choose import candidates
-from tests.cluster.data import blobs
+from fuzzyext.fcm.choose import candidates
+from tests.fcm.data import blobs
 
 
 def test_candidates():

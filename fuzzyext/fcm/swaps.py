@@ -10,7 +10,7 @@ import functools
 import torch
 from torch import Tensor
 
-from fuzzyext.cluster.rows import Rows
+from fuzzyext.fcm.rows import Rows
 from fuzzyext.ops import fcm_distances
 
 CUT_STEPS = 3

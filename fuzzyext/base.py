@@ -20,7 +20,7 @@ from typing_extensions import Self
 
 from fuzzyext import modelfile
 from fuzzyext.backend import default_device
-from fuzzyext.cluster.ranks import Ranks
+from fuzzyext.fcm.ranks import Ranks
 from fuzzyext.ops import fcm_distances, fcm_memberships, fcm_sums
 
 Chunk = tuple[Tensor, Tensor | None]
