@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 import fuzzyext
+from fuzzyext.axes import image_shape
 from fuzzyext.cli import inputs
 from fuzzyext.cli.console import complain, plain_warnings, say
 from fuzzyext.cli.parser import RECOMMENDED_BACKBONE
@@ -64,8 +65,7 @@ def cluster(
 
 
 def _ask_for_backbone(args: Namespace, samples: Samples) -> None:
-    shape = samples.data.shape
-    is_colour = len(shape) == 4 and min(shape[1], shape[3]) in (3, 4)
+    is_colour = image_shape(samples.data.shape[1:])[0] in (3, 4)
     if is_colour and not (args.backbone or args.from_scratch):
         raise ValueError(
             f"these are colour images: pass --backbone {RECOMMENDED_BACKBONE} (recommended for "

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzyext.axes import image_channels_last, image_shape
+
 MIN_SIDE = 4
 MAX_SIDE = 16_384
 MAX_CHANNELS = 256
@@ -17,12 +19,15 @@ FORMS = (
 
 
 class Images:
-    """Images in any accepted form. Nothing is copied until :meth:`chunks` asks for it."""
+    """Images in any accepted form. Nothing is copied until :meth:`chunks` asks for it.
 
-    def __init__(self, X: Any) -> None:
+    ``n_channels`` is that of a fitted model, and settles which axis holds the channels.
+    """
+
+    def __init__(self, X: Any, n_channels: int | None = None) -> None:
         if isinstance(X, str | bytes | Mapping) or not hasattr(X, "__getitem__"):
             raise ValueError(f"X must be {FORMS}; got {type(X).__name__}")
-        self.source = X
+        self.source, self._n_channels = X, n_channels
         self.known: tuple[np.ndarray, Tensor] | None = None  # rows, and their backbone features
         self.shape: tuple[int, ...] | None = None  # of the array, if X is one
         if hasattr(X, "shape") and getattr(X, "dtype", None) != np.dtype(object):
@@ -32,7 +37,7 @@ class Images:
                     f"X must be {FORMS}; got shape {self.shape}. Reshape flat rows to "
                     "[N, H, W], and pass one image as X[None]"
                 )
-            _check_size(self.shape[1:], "the images")
+            _check_size(self.shape[1:], n_channels, "the images")
         if not len(X):
             raise ValueError("X is empty: it holds 0 images")
 
@@ -42,13 +47,11 @@ class Images:
     @property
     def size(self) -> tuple[int, ...] | None:
         """The height and width of an array's images."""
-        return self.shape and (
-            self.shape[1:3] if channels_last(self.shape[1:]) else self.shape[-2:]
-        )
+        return self.shape and image_shape(self.shape[1:], self._n_channels)[1:]
 
     def like_source(self, x: Tensor) -> Tensor:
         """Lay out images [n, C, H, W] as the source array's are."""
-        if self.shape and channels_last(self.shape[1:]):
+        if self.shape and image_channels_last(self.shape[1:], self._n_channels):
             return x.permute(0, 2, 3, 1)
         return x.mean(1) if self.shape and len(self.shape) == 3 else x
 
@@ -68,8 +71,10 @@ class Images:
                     raise ValueError(f"image {part[finite.argmin()]} holds NaN or infinite values")
             if values.ndim == 3:
                 yield values[:, None]
+            elif image_channels_last(values.shape[1:], self._n_channels):
+                yield values.permute(0, 3, 1, 2)
             else:
-                yield values.permute(0, 3, 1, 2) if channels_last(values.shape[1:]) else values
+                yield values
 
     def _slices(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
         count = max(CHUNK_VALUES // int(np.prod(self.source.shape[1:])), 1)
@@ -82,7 +87,7 @@ class Images:
         run: list[Tensor] = []
         for at, row in enumerate(rows.tolist()):
             image = _as_tensor(_picture(self.source[row]))
-            _check_size(tuple(image.shape), f"image {row}")
+            _check_size(tuple(image.shape), self._n_channels, f"image {row}")
             alike = run and (image.shape, image.dtype) == (run[0].shape, run[0].dtype)
             if run and (not alike or len(run) * image.numel() >= CHUNK_VALUES):
                 yield rows[at - len(run) : at], torch.stack(run)
@@ -91,23 +96,10 @@ class Images:
         yield rows[len(rows) - len(run) :], torch.stack(run)
 
 
-def channels_last(shape: tuple[int, ...]) -> bool:
-    """Whether one image of this shape is [H, W, C] rather than [C, H, W] or [H, W].
-
-    Two equal sides are the height and width. Otherwise the shorter outer axis holds the channels.
-    """
-    if len(shape) == 2:
-        return False
-    first, middle, last = shape
-    if min(first, last) > MIN_SIDE and first != last and middle in (first, last):
-        return first == middle
-    return last < first
-
-
-def _check_size(shape: tuple[int, ...], name: str) -> None:
+def _check_size(shape: tuple[int, ...], n_channels: int | None, name: str) -> None:
     if len(shape) not in (2, 3):
         raise ValueError(f"X must be {FORMS}; {name} has shape {shape}")
-    *sides, channels = shape if channels_last(shape) else (*shape[-2:], (1, *shape)[-3])
+    channels, *sides = image_shape(shape, n_channels)
     if not MIN_SIDE <= min(sides) <= max(sides) <= MAX_SIDE:
         raise ValueError(
             f"height and width must be from {MIN_SIDE} to {MAX_SIDE:,} pixels; "

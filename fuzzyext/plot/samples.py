@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fuzzyext.axes import image_channels_last
+
 
 def check_training_data(model: Any, X: Any) -> None:
     if X is None or len(X) != len(model.labels_):
@@ -32,9 +34,9 @@ def series_of(X: Any, index: int) -> np.ndarray:
 
 def images_of(X: Any, indices: Any) -> list[np.ndarray]:
     """Some images as uint8 [H, W, 3]. Those that were not uint8 share one scale."""
-    images = [np.atleast_3d(take(X, int(index))) for index in indices]
+    images = [take(X, int(index)) for index in indices]
     images = [
-        np.moveaxis(image, 0, 2) if image.shape[0] < image.shape[2] > 4 else image
+        image if image_channels_last(image.shape) else np.array(image, ndmin=3).transpose(1, 2, 0)
         for image in images
     ]
     images = [image[..., :3] if image.shape[2] >= 3 else image[..., [0, 0, 0]] for image in images]

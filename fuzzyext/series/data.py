@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzyext.axes import ChannelsFirst, series_channels_last
+
 MAX_STEPS = 1_000_000
 MAX_CHANNELS = 4_096
 MAX_VALUES = 2**25  # in one series
@@ -30,9 +32,12 @@ class Batch(NamedTuple):
 
 
 class Series:
-    """Checked series. The caller's arrays are neither copied whole nor changed."""
+    """Checked series. The caller's arrays are neither copied whole nor changed.
 
-    def __init__(self, X: Any) -> None:
+    ``n_channels`` is that of a fitted model, and settles which axis holds the channels.
+    """
+
+    def __init__(self, X: Any, n_channels: int | None = None) -> None:
         if hasattr(X, "dtypes") and hasattr(X, "iloc") and X.ndim == 1 and X.dtype == object:
             X = list(X)
         ragged = isinstance(X, list | tuple) or (
@@ -42,6 +47,10 @@ class Series:
         if not len(self.items):
             raise ValueError("X is empty: it holds no series")
         shapes = np.array([x.shape for x in (self.items if ragged else self.items[:1])])
+        declared = isinstance(X[0] if ragged else X, ChannelsFirst)
+        if not declared and _is_turned(shapes, n_channels):
+            self.items = [x.T for x in self.items] if ragged else np.swapaxes(self.items, 1, 2)
+            shapes = shapes[:, ::-1]
         self.n_channels = int(shapes[0, 0])
         _check_shapes(shapes)
         self.lengths = np.broadcast_to(shapes[:, 1], len(self.items)).copy()
@@ -101,6 +110,18 @@ def _with_channels(x: Any, ndim: int) -> np.ndarray:
     if x.dtype.kind not in "biufO":
         raise ValueError(f"series must hold real numbers; got dtype {x.dtype}")
     return x if x.ndim == ndim else x[..., None, :]
+
+
+def _is_turned(shapes: np.ndarray, n_channels: int | None) -> bool:
+    turned = series_channels_last(set(map(tuple, shapes.tolist())), n_channels)
+    if turned is None:
+        raise ValueError(
+            "series must be [C, T], but these would have {:,} channels of {:,} steps. If they are "
+            "[T, C], pass np.swapaxes(X, 1, 2); if not, fuzzyext.axes.channels_first(X)".format(
+                *shapes[0]
+            )
+        )
+    return turned
 
 
 def _floats(x: np.ndarray) -> np.ndarray:
