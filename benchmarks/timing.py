@@ -49,6 +49,7 @@ class Case:
     backward: bool = False
     expected: Run | None = None  # by default, what the eager twin gives
     tolerance: float = 1e-4  # relative, in norm
+    bits: int = 32  # of the kernel's operands; the limit takes narrower ones as that much faster
 
 
 def call(function: Callable[..., Any], *arguments: Any, backward: bool = False) -> Run:
@@ -94,7 +95,8 @@ def measure(case: Case, device: torch.device) -> list[dict[str, Any]]:
             overhead = np.median(seconds(rival.overhead, device)) if rival.overhead else 0
             samples[name] += [(t - overhead) / rival.repeats for t in seconds(rival.run, device)]
 
-    limit = max(case.flops / peak_flops(device), case.traffic / bandwidth(device, case.traffic))
+    rate = peak_flops(device) * 32 / case.bits
+    limit = max(case.flops / rate, case.traffic / bandwidth(device, case.traffic))
     rows = []
     for name, rival in rivals.items():
         low, median, high = np.percentile(samples[name], [20, 50, 80])

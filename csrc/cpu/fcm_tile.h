@@ -49,11 +49,6 @@ struct Columns {
   }
 };
 
-template <class T>
-FUZZYEXT_INLINE int lanes_left(int64_t count) {
-  return static_cast<int>(max<int64_t>(0, min<int64_t>(kLanes<T>, count)));
-}
-
 // The sample weights of the rows in vector v of the tile at `first`; 0 past the tile's end.
 template <class T>
 FUZZYEXT_INLINE Vec<T> sample_weights(const FcmInput<T>& in, int64_t problem, int64_t first,

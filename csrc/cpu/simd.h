@@ -108,6 +108,12 @@ FUZZYEXT_INLINE void store(T* to, Vec<T> v, int count) {
   for (int i = 0; i < count; ++i) to[i] = v[i];
 }
 
+// How many lanes `count` values fill.
+template <class T>
+FUZZYEXT_INLINE int lanes_left(int64_t count) {
+  return static_cast<int>(count < 0 ? 0 : count < kLanes<T> ? count : kLanes<T>);
+}
+
 // For scalars and vectors. Where either is NaN, the result is b.
 template <class V>
 FUZZYEXT_INLINE V min(V a, V b) {
@@ -149,6 +155,22 @@ template <class V>
 FUZZYEXT_INLINE Lane<V> reduce_max(V v) {
   return reduce(v, [](V a, V b) { return max(a, b); });
 }
+
+// Bit i is set where a[i] > b[i], which NaN never is.
+FUZZYEXT_INLINE uint32_t bits_above(Vec<float> a, Vec<float> b) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ));
+#else
+  return reduce_sum((a > b) & (1 << lane_index<float>()));
+#endif
+}
+
+FUZZYEXT_INLINE Vec<float> abs(Vec<float> x) { return (Vec<float>)((Vec<int32_t>)x & INT32_MAX); }
+
+// The nearest whole number, for |x| < 2^22.
+FUZZYEXT_INLINE Vec<float> round(Vec<float> x) { return (x + 0x1.8p23f) - 0x1.8p23f; }
 
 // 2^x to a relative 3e-7, for x up to 127. Under -125.5 it is exactly 0, never subnormal.
 FUZZYEXT_INLINE Vec<float> exp2(Vec<float> x) {

@@ -5,6 +5,7 @@ from fuzzyext.ops.encoder import dilated_blocks
 from fuzzyext.ops.fcm import fcm_centers, fcm_distances, fcm_memberships, fcm_step, fcm_sums
 from fuzzyext.ops.loss import hierarchical_contrastive_loss
 from fuzzyext.ops.mixing import mix_hard_negatives
+from fuzzyext.ops.neighbors import nearest_neighbors
 from fuzzyext.ops.random import random_uniform
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "fcm_sums",
     "hierarchical_contrastive_loss",
     "mix_hard_negatives",
+    "nearest_neighbors",
     "random_uniform",
 ]

@@ -5,6 +5,7 @@ from fuzzyext.reference.encoder import dilated_blocks
 from fuzzyext.reference.fcm import fcm_centers, fcm_distances, fcm_memberships, fcm_step, fcm_sums
 from fuzzyext.reference.loss import hierarchical_contrastive_loss
 from fuzzyext.reference.mixing import mix_hard_negatives
+from fuzzyext.reference.neighbors import nearest_neighbors
 from fuzzyext.reference.random import random_uniform
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "fcm_sums",
     "hierarchical_contrastive_loss",
     "mix_hard_negatives",
+    "nearest_neighbors",
     "random_uniform",
 ]
