@@ -18,7 +18,9 @@ BLOCKS = 7
 def cases(device: torch.device) -> Iterator[timing.Case]:
     yield blocks(24, 128, device, training=True)
     yield blocks(37, 1001, device, training=False)
+    yield bank(1_000, 24, device)
     yield bank(256, 131, device)
+    yield bank(32, 1_001, device)
     yield bank(3, 10_007, device)
 
 

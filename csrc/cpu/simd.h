@@ -124,6 +124,15 @@ FUZZYEXT_INLINE V max(V a, V b) {
   return a > b ? a : b;
 }
 
+// Beside a constant, GCC would compare and blend.
+#if defined(__AVX512F__)
+FUZZYEXT_INLINE Vec<float> min(Vec<float> a, Vec<float> b) { return _mm512_maskz_min_ps(-1, a, b); }
+FUZZYEXT_INLINE Vec<float> max(Vec<float> a, Vec<float> b) { return _mm512_maskz_max_ps(-1, a, b); }
+#elif defined(__AVX2__)
+FUZZYEXT_INLINE Vec<float> min(Vec<float> a, Vec<float> b) { return _mm256_min_ps(a, b); }
+FUZZYEXT_INLINE Vec<float> max(Vec<float> a, Vec<float> b) { return _mm256_max_ps(a, b); }
+#endif
+
 template <int Step, class V, size_t... I>
 FUZZYEXT_INLINE V swap_lanes(V v, std::index_sequence<I...>) {
 #ifdef __clang__

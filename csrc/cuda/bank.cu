@@ -46,7 +46,8 @@ __global__ void __launch_bounds__(kWarps* kWarp) shares_kernel(KernelShares a) {
       float above = 0;
 #pragma unroll
       for (int i = 0; i < kEach; ++i) {
-        if (first + i * kWarp < length) above += __saturatef(response[i] - threshold);
+        const float excess = response[i] - threshold;  // saturation alone would turn NaN into 0
+        if (first + i * kWarp < length) above += excess == excess ? __saturatef(excess) : excess;
       }
       sums[q] += above;
     }

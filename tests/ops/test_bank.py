@@ -37,6 +37,31 @@ def test_matches_twin(target, case):
     torch.testing.assert_close(got.cpu(), reference.kernel_shares(*doubles).float())
 
 
+@pytest.mark.parametrize("lengths", [[9] * 17, [5, 390]])
+def test_neighbouring_kernels_that_read_the_same_steps(target, lengths):
+    x, lengths, taps, channels, _, thresholds = sample(lengths, 2, 67, 1)
+    channels[:50] = 1
+    dilations = torch.arange(67.0).sqrt().long() + 1
+    arguments = x, lengths, taps, channels, dilations, thresholds
+    got = ops.kernel_shares(*(x.to(target) for x in arguments))
+    torch.testing.assert_close(got.cpu(), reference.kernel_shares(*arguments))
+
+
+def test_a_result_does_not_depend_on_the_other_series(target):
+    x, lengths, *bank = (x.to(target) for x in sample([30, 3, 500, 77, 30], 1, 5, 1))
+    together = ops.kernel_shares(x, lengths, *bank)
+    for i, length in enumerate(lengths):
+        alone = ops.kernel_shares(x[i : i + 1, :, :length], lengths[i : i + 1], *bank)
+        assert torch.equal(alone[0], together[i])
+
+
+def test_nan_reaches_its_own_series_and_kernels_alone(target):
+    arguments = x, _, taps, _, _, thresholds = sample([6, 6, 400, 400], 1, 4, 1)
+    x[[0, 3], 0, 2] = taps[1, 0, 4] = thresholds[2, 1] = torch.nan
+    got = ops.kernel_shares(*(x.to(target) for x in arguments))
+    torch.testing.assert_close(got.cpu(), reference.kernel_shares(*arguments), equal_nan=True)
+
+
 def test_counts_the_steps_of_a_rise():
     x = torch.tensor([[[0.0, 1, 2, 2, 1]]])
     rise = torch.tensor([[[0.0, 0, 0, -100, 100, 0, 0, 0, 0]]])
