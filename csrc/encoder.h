@@ -37,6 +37,21 @@ struct EncoderForward : EncoderShape {
                        // past each length
 };
 
+// The peaks alone, for h[t] = input_layer[C] + sum over c of x[c, t] input_layer[c].
+struct EncoderPeaks : EncoderShape {
+  int64_t n_channels;        // C
+  const float* x;            // [S, C, T]
+  const float* input_layer;  // [C + 1, 64]
+  const float* bias;
+  float* peaks;
+};
+
+// The greater of the two, or NaN if either is.
+template <class V>
+FUZZYEXT_SHARED V peak_of(V peak, V x) {
+  return x != x ? x : x > peak ? x : peak;
+}
+
 struct EncoderBackward : EncoderShape {
   const float* saved;
   const float* grad_output;  // [S, T, 64]

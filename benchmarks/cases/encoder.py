@@ -1,5 +1,6 @@
 """The encoder's blocks as training and prediction call them, and the bank of fixed kernels."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ BLOCKS = 7
 def cases(device: torch.device) -> Iterator[timing.Case]:
     yield blocks(24, 128, device, training=True)
     yield blocks(37, 1001, device, training=False)
+    yield peaks(256, 128, device)
     yield bank(1_000, 24, device)
     yield bank(256, 131, device)
     yield bank(32, 1_001, device)
@@ -36,16 +38,42 @@ def blocks(series: int, steps: int, device: torch.device, training: bool) -> tim
     twin = output_of(reference.dilated_blocks)
     runs = [output_of(ops.dilated_blocks), twin, timing.compiled(twin, device)]
     kernel, eager, compiled = (timing.call(run, *arguments, backward=training) for run in runs)
-    rows = sum(TAPS * steps - 2 * min(2**block, steps) for block in range(BLOCKS)) * 2 * series
     return timing.Case(
         "dilated_blocks",
         f"S={series}, T={steps}" + (", 16-bit products" if training else ""),
         kernel,
         {"eager": eager, "compiled": compiled},
-        flops=(3 if training else 1) * 2 * rows * WIDTH**2,
+        flops=(3 if training else 1) * flops(series, steps),
         traffic=2 * h.nbytes,
         backward=training,
-        tolerance=2e-2 if training else 1e-3,  # cuDNN's convolutions round to TF32
+        tolerance=1e-2 if training else 1e-3,  # cuDNN's convolutions round to TF32
+        bits=16 if training else 32,
+    )
+
+
+def flops(series: int, steps: int) -> int:
+    """Of direct convolutions. Winograd's method needs fewer, and so can pass the limit."""
+    rows = sum(TAPS * steps - 2 * min(2**block, steps) for block in range(BLOCKS)) * 2 * series
+    return 2 * rows * WIDTH**2
+
+
+def peaks(series: int, steps: int, device: torch.device) -> timing.Case:
+    weights = initial_weights(1, BLOCKS, False, 0).to(device)
+    x = torch.randn(series, 1, steps, generator=torch.Generator().manual_seed(0)).to(device)
+    arguments = x, weights["input"], weights["weight"], weights["bias"]
+    return timing.Case(
+        "dilated_peaks",
+        f"S={series}, T={steps}, 16-bit products",
+        timing.call(functools.partial(ops.dilated_peaks, fast=True), *arguments),
+        {
+            "eager": timing.call(reference.dilated_peaks, *arguments),
+            "compiled": timing.call(timing.compiled(reference.dilated_peaks, device), *arguments),
+            "float32 products": timing.call(ops.dilated_peaks, *arguments),
+        },
+        flops=flops(series, steps),
+        traffic=x.nbytes,
+        tolerance=2e-3,
+        bits=16,
     )
 
 

@@ -153,13 +153,9 @@ class RoughDistances {
 template <class Run>
 void with_rough_format([[maybe_unused]] int64_t features, const Run& run) {
 #ifdef __AVX512F__
-  if (Int8::available() && features <= 1 << 15) return run(Int8{});
+  if (has_vnni() && features <= 1 << 15) return run(Int8{});
 #endif
-#ifdef __AVX2__
-  run(Int16{});
-#else
-  run(Float32{});
-#endif
+  run(Narrow{});
 }
 
 }  // namespace

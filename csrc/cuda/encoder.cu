@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x >= kWidth) return;
   const int rows = min(tile.length - tile.first, int64_t{kTileSteps});
   float peak = -INFINITY;
-  for (int row = 0; row < rows; ++row) peak = fmaxf(peak, convolution.result[row][threadIdx.x]);
+  for (int row = 0; row < rows; ++row) peak = peak_of(peak, convolution.result[row][threadIdx.x]);
   layer.tile_peaks[int64_t{blockIdx.x} * kWidth + threadIdx.x] = peak;
 }
 
@@ -59,7 +59,7 @@ __global__ void peaks_kernel(EncoderShape shape, const float* tile_peaks, float*
   const int64_t filled = ceil_div(shape.length(series), kTileSteps);
   float peak = -INFINITY;
 #pragma unroll 8
-  for (int64_t i = 0; i < filled; ++i) peak = fmaxf(peak, from[i * kWidth]);
+  for (int64_t i = 0; i < filled; ++i) peak = peak_of(peak, from[i * kWidth]);
   peaks[(series * shape.blocks + block) * kWidth + threadIdx.x] = peak;
 }
 
@@ -97,8 +97,30 @@ void encode(const EncoderForward& a, Context& context) {
   a.fast ? forward<1>(a, context) : forward<2>(a, context);
 }
 
+// A thread owns four channels of one step.
+__global__ void __launch_bounds__(kThreads) input_kernel(EncoderPeaks a, Rows<float> h) {
+  const int64_t row = cuda::thread_index() / (kWidth / 4), s = row / a.steps, t = row % a.steps;
+  if (s >= a.series || t >= a.length(s)) return;
+  Quad sum{};
+  for (int64_t c = 0; c <= a.n_channels; ++c) {
+    const float x = c < a.n_channels ? __ldg(a.x + (s * a.n_channels + c) * a.steps + t) : 1;
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      sum.at[i] += x * __ldg(a.input_layer + c * kWidth + own_channel() + i);
+  }
+  h(s, t) = sum;
+}
+
+void peaks_alone(const EncoderPeaks& a, Context& context) {
+  float* h = context.scratch<float>(a.series * a.steps * kWidth);
+  cuda::launch(context, input_kernel, cuda::blocks_for(a.series * a.steps, kPass), kThreads, 0, a,
+               Rows<float>{h, a.steps * kWidth});
+  encode(EncoderForward{a, h, a.bias, h, a.peaks, nullptr}, context);
+}
+
 }  // namespace
 
 FUZZYEXT_KERNEL(EncoderForward, encode)
+FUZZYEXT_KERNEL(EncoderPeaks, peaks_alone)
 
 }  // namespace fuzzyext

@@ -33,7 +33,7 @@ def dilated_blocks(
     first_block : int
         Block l has dilation ``2 ** (first_block + l)``.
     fast : bool
-        Let products round their operands to 16 bits where the hardware gains by it.
+        Let products round their operands to 16 bits, and approximate the GELU.
 
     Returns
     -------
@@ -50,6 +50,39 @@ def dilated_blocks(
     op = torch.ops.fuzzyext.dilated_blocks.default
     output, peaks, _ = op(*inputs, lengths, first_block, fast, save)
     return output.to(h.dtype), peaks.to(h.dtype)
+
+
+@with_twin(reference.dilated_peaks)
+def dilated_peaks(
+    x: Tensor,
+    input_layer: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    lengths: Tensor | None = None,
+    *,
+    fast: bool = False,
+) -> Tensor:
+    """The peaks of :func:`dilated_blocks` after a linear layer, with no output and no gradient.
+
+    Parameters
+    ----------
+    x : Tensor [S, C, T]
+        Steps past a series' length are ignored and may hold NaN. Float64 runs on the twin.
+    input_layer : Tensor [C + 1, 64]
+        Its last row is the bias.
+    weight, bias, lengths, fast
+        As for :func:`dilated_blocks`.
+
+    Returns
+    -------
+    Tensor [S, blocks, 64]
+    """
+    if x.dtype == torch.float64:
+        return reference.dilated_peaks(x, input_layer, weight, bias, lengths)
+    inputs = (
+        t.detach().float() if t.is_floating_point() else t for t in (x, input_layer, weight, bias)
+    )
+    return torch.ops.fuzzyext.dilated_peaks.default(*inputs, lengths, fast).to(x.dtype)
 
 
 def _setup(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
@@ -80,3 +113,8 @@ if HAS_KERNELS:
     def _(grad: Tensor, weight: Tensor, *rest: Any) -> tuple[Tensor, ...]:
         bias = weight.new_empty(weight.shape[0], weight.shape[3])
         return grad.new_empty(grad.shape), weight.new_empty(weight.shape), bias
+
+    @torch.library.register_fake("fuzzyext::dilated_peaks")
+    def _(x: Tensor, input_layer: Tensor, weight: Tensor, *rest: Any) -> Tensor:
+        require_one_device(x, input_layer, weight, *rest)
+        return x.new_empty(x.shape[0], weight.shape[0] // 2, weight.shape[3])

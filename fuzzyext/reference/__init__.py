@@ -1,7 +1,7 @@
 """The plain-PyTorch twin of each op: test oracle and benchmark baseline."""
 
 from fuzzyext.reference.bank import kernel_shares
-from fuzzyext.reference.encoder import dilated_blocks
+from fuzzyext.reference.encoder import dilated_blocks, dilated_peaks
 from fuzzyext.reference.fcm import fcm_centers, fcm_distances, fcm_memberships, fcm_step, fcm_sums
 from fuzzyext.reference.loss import hierarchical_contrastive_loss
 from fuzzyext.reference.mixing import mix_hard_negatives
@@ -11,6 +11,7 @@ from fuzzyext.reference.random import random_uniform
 __all__ = [
     "kernel_shares",
     "dilated_blocks",
+    "dilated_peaks",
     "fcm_centers",
     "fcm_distances",
     "fcm_memberships",

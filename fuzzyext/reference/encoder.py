@@ -32,3 +32,17 @@ def dilated_blocks(
         h = h + x
         peaks.append(torch.where(real, h.detach(), -torch.inf).amax((2, 3)))
     return h[:, :, 0].transpose(1, 2), torch.stack(peaks, 1)
+
+
+@torch.no_grad()
+def dilated_peaks(
+    x: Tensor,
+    input_layer: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    lengths: Tensor | None = None,
+    *,
+    fast: bool = False,
+) -> Tensor:
+    """Twin of :func:`fuzzyext.ops.dilated_peaks`. It ignores ``fast``."""
+    return dilated_blocks(x.mT @ input_layer[:-1] + input_layer[-1], weight, bias, lengths)[1]

@@ -3,8 +3,10 @@ import torch
 
 from fuzzyext import ops, reference
 
-# Relative error in norm. Worst measured: 1e-6 in float32, and 5e-3 with bfloat16 operands.
-TOLERANCE = {False: 1e-4, True: 2e-2}
+# Relative error in norm. Worst measured: 1e-6 in float32; with 16-bit operands, 1e-3 in values and
+# 3e-3 in gradients.
+TOLERANCE = {False: 1e-4, True: 1e-2}
+PEAKS_TOLERANCE = {False: 1e-4, True: 2e-3}
 
 # steps, lengths, blocks, first_block
 CASES = [
@@ -59,6 +61,56 @@ def test_values_outside_the_range_of_float16(target, size, upstream_size):
         assert (a - b).norm() <= TOLERANCE[False] * b.norm()
 
 
+@pytest.mark.parametrize("channels", [[1.0] * 64, [1.0] + [0.0] * 63])
+@pytest.mark.parametrize("pattern", [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 1]])
+def test_integer_sums_do_not_overflow(target, pattern, channels):
+    """Rows and gradients that line up with the weights and with Winograd's transform."""
+    rows = torch.tensor(pattern * 3)[None, :, None] * torch.tensor(channels)
+    weight = (torch.tensor(channels)[:, None] * torch.tensor(channels)).expand(2, 3, 64, 64)
+    inputs = [x.to(target) for x in (9 * rows, weight, torch.zeros(2, 64))]
+    upstream = (2 * rows - torch.tensor(channels)).to(target)
+    got = results(ops.dilated_blocks, inputs, None, upstream, fast=True)
+    expected = results(reference.dilated_blocks, [x.double() for x in inputs], None, upstream)
+    for a, b in zip(got, expected, strict=True):
+        assert (a - b).norm() <= TOLERANCE[True] * b.norm()
+
+
+def series_sample(steps, lengths, blocks, device):
+    (h, weight, bias), lengths, _ = sample(steps, lengths, blocks, device)
+    return h[..., :3].mT, 5 * weight[0, 0, :4], weight, bias, lengths
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize(
+    "case",
+    [
+        (1, [1], 1),
+        (35, [35, 0, 2], 2),
+        pytest.param((1_001, [1_001, 128, 100, 77], 8), marks=pytest.mark.large),
+    ],
+)
+def test_peaks_alone_match_twin(target, case, fast):
+    x, *layers, lengths = series_sample(*case, target)
+    got = ops.dilated_peaks(x, *layers, lengths, fast=fast)
+    expected = reference.dilated_peaks(*(t.double() for t in (x, *layers)), lengths)
+    assert torch.equal(got.isinf(), expected.isinf())
+    real = expected.isfinite()
+    assert (got - expected)[real].norm() <= PEAKS_TOLERANCE[fast] * expected[real].norm()
+    alone = ops.dilated_peaks(x[-1:, :, : lengths[-1]], *layers, fast=fast)
+    assert torch.equal(alone, got[-1:])
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("place", ["h", "weight"])
+def test_nan_reaches_the_peaks(target, place, fast):
+    (h, weight, bias), _, _ = sample(9, None, 2, target)
+    (h[0] if place == "h" else weight[2, 1])[4, 7] = torch.nan
+    output, peaks = ops.dilated_blocks(h, weight, bias, fast=fast)
+    expected_output, expected_peaks = reference.dilated_blocks(h, weight, bias)
+    assert torch.equal(peaks.isnan(), expected_peaks.isnan()) and peaks.isnan().any()
+    assert output[expected_output.isnan()].isnan().all()
+
+
 def test_views_that_start_at_an_odd_offset(target):
     inputs, _, upstream = sample(5, None, 1, target)
     *moved, moved_upstream = (
@@ -90,6 +142,8 @@ def test_opcheck(device):
     inputs, _, _ = sample(5, None, 1, device)
     inputs = [x.requires_grad_() for x in inputs]
     torch.library.opcheck(torch.ops.fuzzyext.dilated_blocks, (*inputs, None, 0, False, True))
+    arguments = *series_sample(5, None, 1, device), True
+    torch.library.opcheck(torch.ops.fuzzyext.dilated_peaks, arguments)
 
 
 def test_names_a_wrong_argument(device):
