@@ -1,5 +1,6 @@
-"""The fuzzy c-means ops, and one iteration of three other libraries."""
+"""The fuzzy c-means ops, and one iteration of other libraries."""
 
+import functools
 import importlib.util
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 
 from benchmarks.timing import Case, Rival, call, compiled
-from fuzzyext import ops, reference
+from fuzzyext import FuzzyCMeans, ops, reference
 
 
 def cases(device: torch.device) -> Iterator[Case]:
@@ -18,6 +19,8 @@ def cases(device: torch.device) -> Iterator[Case]:
     yield case("fcm_step", device, 100_000, 64, 10, rivals=device.type == "cpu")
     yield case("fcm_step", device, 1_000_000, 3, 8)
     yield case("fcm_step", device, 100_000, 128, 100)
+    for size in ((100_000, 128, 100, 1), (50_000, 768, 256, 1), (200_000, 16, 1_000, 3)):
+        yield from many_clusters(device, *size)
     if device.type == "cuda":
         yield case("fcm_step", device, 4_000_000, 64, 10)
     yield case("fcm_step", device, 200, 16, 5, problems=256)
@@ -70,6 +73,62 @@ def case(
     )
 
 
+def many_clusters(device: torch.device, n: int, d: int, k: int, spread: float) -> Iterator[Case]:
+    """A step on blobs: as k-means, at the m that "auto" picks, and at m = 2."""
+    generator = torch.Generator().manual_seed(0)
+    centers = spread * torch.randn(k, d, generator=generator)
+    x = centers[torch.randint(k, (n,), generator=generator)]
+    x, centers = (x + torch.randn(n, d, generator=generator)).to(device), centers.to(device)
+    rivals = dict(kmeans_steps(x, centers)) if device.type == "cpu" else {}
+    auto = FuzzyCMeans(k, random_state=0, device=device).fit(x[: 20 * k]).m_
+    for m in dict.fromkeys([1.0, auto, 2.0]):
+        yield Case(
+            "fcm_step",
+            f"{n:,}×{d}, K={k:,}, m={m:g}" + (" (auto)" if m == auto else "") + ", blobs",
+            call(ops.fcm_step, x, centers, m),
+            rivals,
+            flops=2 * (1 if m == 1 else 2) * n * d * k,
+            traffic=x.nbytes,
+            expected=functools.partial(exact_step, x, centers, m),
+            bits=16 if device.type == "cpu" else 32,
+        )
+
+
+def exact_step(x: Tensor, centers: Tensor, m: float) -> tuple[Tensor, Tensor]:
+    parts = (reference.fcm_sums(part.double(), centers.double(), m) for part in x.split(10_000))
+    sums, totals, objective = (sum(values) for values in zip(*parts, strict=True))
+    return sums / totals[:, None], objective
+
+
+def kmeans_steps(x: Tensor, centers: Tensor) -> Iterator[tuple[str, Rival]]:
+    """One k-means iteration of scikit-learn and of faiss, free of their checks and their start."""
+    # With half of the centres crowded among the others, k-means is still moving when it is stopped.
+    points, (k, d), steps = x.numpy(), centers.shape, 5
+    start = x[reference.fcm_distances(x, centers).argmin(1) < max(k // 2, 1)][:k]
+    expected = start
+    for _ in range(steps):
+        expected = exact_step(x, expected, 1)[0]
+
+    def scikit_learn(steps: int) -> np.ndarray:
+        model = KMeans(k, init=start.numpy(), n_init=1, max_iter=steps, tol=0).fit(points)
+        assert model.n_iter_ == steps
+        return model.cluster_centers_
+
+    def faiss(steps: int) -> np.ndarray:
+        options = {"niter": steps, "min_points_per_centroid": 1, "max_points_per_centroid": len(x)}
+        model = importlib.import_module("faiss").Kmeans(d, k, **options)
+        model.train(points, init_centroids=start.numpy())
+        assert len(model.obj) == steps
+        return model.centroids
+
+    runs = {"KMeans": scikit_learn} | (
+        {"faiss": faiss} if importlib.util.find_spec("faiss") else {}
+    )
+    for name, run in runs.items():
+        whole, first = functools.partial(run, steps), functools.partial(run, 1)
+        yield name, Rival(whole, lambda: expected, first, steps - 1, tolerance=0.1)
+
+
 def other_libraries(x: Tensor, centers: Tensor, m: float) -> Iterator[tuple[str, Rival]]:
     """Each is timed for one iteration, free of its checks and its start."""
     points = x.numpy()
@@ -79,20 +138,7 @@ def other_libraries(x: Tensor, centers: Tensor, m: float) -> Iterator[tuple[str,
             start, _ = reference.fcm_step(x.double(), start.double(), m)
         return start
 
-    # From rows of a single blob, k-means is still moving after every iteration that is timed.
-    start = x[reference.fcm_distances(x, centers).argmin(1) == 0][: len(centers)]
-
-    def kmeans(steps: int) -> np.ndarray:
-        model = KMeans(len(start), init=start.numpy(), n_init=1, max_iter=steps, tol=0).fit(points)
-        assert model.n_iter_ == steps
-        return model.cluster_centers_
-
-    yield (
-        "KMeans",
-        Rival(
-            lambda: kmeans(9), lambda: iterated(start, 1, 9), lambda: kmeans(1), 8, tolerance=1e-2
-        ),
-    )
+    yield from kmeans_steps(x, centers)
 
     memberships = reference.fcm_memberships(x, centers, m).numpy()
     if importlib.util.find_spec("skfuzzy"):

@@ -32,7 +32,9 @@ class Accumulator {
 
   // Few features would leave most lanes idle, so there each lane keeps the sums of its own rows.
   bool narrow() const { return narrow_; }
-  int64_t rows_between_flushes() const { return narrow_ ? 32 * kRows : 8 * kRows; }
+  int64_t rows_between_flushes() const {
+    return narrow_ || clusters_ >= 64 ? 32 * kRows : 8 * kRows;
+  }
 
   void start(const FcmInput<T>& in, int64_t problem, double* partial) {
     partial_ = partial;
@@ -43,32 +45,44 @@ class Accumulator {
 
   void add_objective(Vec<T> lanes) { partial_[clusters_ * (features_ + 1)] += reduce_sum(lanes); }
 
+  void add_total(int64_t cluster, Vec<T> lanes) const {
+    add_to(totals_ + cluster * kLanes<T>, lanes);
+  }
+  void add_total(int64_t cluster, T weight) const { totals_[cluster * kLanes<T>] += weight; }
+  const T* shift() const { return shift_; }
+  T* sums(int64_t cluster) const { return sums_ + cluster * padded_; }  // unless narrow
+
   // Adds a tile, given both as rows and as columns. `spare` is as large as the columns.
-  void add(Columns<T> weights, const T* x, int64_t rows, Columns<T> columns, T* spare) const {
+  void add(Columns<T> weights, const T* x, int64_t rows, Columns<T> columns, T* spare,
+           Prefetcher ahead = {}) const {
     for (int64_t k = 0; k < clusters_; ++k) {
       Vec<T> total{};
       FUZZYEXT_UNROLL for (int v = 0; v < kRowVectors<T>; ++v) total += weights.lanes(v)[k];
-      add_to(totals_ + k * kLanes<T>, total);
+      add_total(k, total);
     }
     if (narrow_) return add_by_lane(weights, columns, {spare});
+    add_products({weights.data, kRows, 1}, x, rows, spare, ahead);
+  }
+
+  // Adds to the sums alone, unless narrow. `weights` is [K, rows].
+  void add_products(Strided<T> weights, const T* x, int64_t rows, T* spare,
+                    Prefetcher ahead) const {
+    if (clusters_ <= 2 * kTileRows && features_ % (kTileVectors * kLanes<T>) == 0) {
+      return add_in_place(weights, x, rows, ahead);
+    }
     for (int64_t r = 0; r < rows; ++r) {
       T* to = spare + r * padded_;
       for_shifted(x + r * features_, [to](int64_t d, Vec<T> value) { store(to + d, value); });
     }
-    multiply<T>(sums_, padded_, {weights.data, kRows, 1}, spare, padded_, clusters_, padded_, rows,
-                /*add=*/true);
+    multiply<T>(sums_, padded_, weights, spare, padded_, clusters_, padded_, rows,
+                /*add=*/true, ahead);
   }
 
-  // Adds each row to one cluster alone.
-  void add_to_nearest(const IntLike<T>* labels, const T* weights, const T* x, int64_t rows) const {
-    const Accumulator self = *this;  // a copy that the stores cannot alias
-    for (int64_t r = 0; r < rows; ++r) {
-      const T weight = weights[r];
-      T* sum = self.sums_ + labels[r] * self.padded_;
-      self.totals_[labels[r] * kLanes<T> + r % kLanes<T>] += weight;
-      self.for_shifted(x + r * self.features_,
-                       [=](int64_t d, Vec<T> value) { add_to(sum + d, weight * value); });
-    }
+  // Adds one row to one cluster, unless narrow.
+  FUZZYEXT_INLINE void add_row(int64_t cluster, T weight, const T* row) const {
+    T* sum = sums(cluster);
+    add_total(cluster, weight);
+    for_shifted(row, [=](int64_t d, Vec<T> value) { add_to(sum + d, weight * value); });
   }
 
   void flush() const {
@@ -96,12 +110,36 @@ class Accumulator {
 
   template <class Use>
   FUZZYEXT_INLINE void for_shifted(const T* row, Use use) const {
+    for_vectors<T>(features_, [&, shift = shift_](int64_t d, auto read) FUZZYEXT_INLINE_LAMBDA {
+      use(d, read(row + d) - read(shift + d));
+    });
+  }
+
+  // Where few tiles of clusters read the rows, a shifted copy of them costs more than it saves.
+  __attribute__((noinline)) void add_in_place(Strided<T> weights, const T* x, int64_t rows,
+                                              Prefetcher ahead) const {
     const int64_t features = features_;
-    const T* shift = shift_;
-    int64_t d = 0;
-    for (; d + kLanes<T> <= features; d += kLanes<T>) use(d, load(row + d) - load(shift + d));
-    const int rest = static_cast<int>(features - d);
-    if (rest) use(d, load(row + d, rest) - load(shift + d, rest));
+    for_tiles<kTileRows>(clusters_, [&](int64_t first, auto size) FUZZYEXT_INLINE_LAMBDA {
+      constexpr int kSize = size;
+      for (int64_t d = 0; d < features; d += kTileVectors * kLanes<T>) {
+        Vec<T> sum[kSize][kTileVectors] = {};
+        for (int64_t r = 0; r < rows; ++r) {
+          ahead();
+          Vec<T> row[kTileVectors];
+          FUZZYEXT_UNROLL for (int v = 0; v < kTileVectors; ++v) {
+            row[v] = load(x + r * features + d + v * kLanes<T>) - load(shift_ + d + v * kLanes<T>);
+          }
+          FUZZYEXT_UNROLL for (int k = 0; k < kSize; ++k) {
+            const T weight = weights.data[(first + k) * weights.row + r * weights.column];
+            FUZZYEXT_UNROLL for (int v = 0; v < kTileVectors; ++v) sum[k][v] += weight * row[v];
+          }
+        }
+        FUZZYEXT_UNROLL for (int k = 0; k < kSize; ++k) {
+          FUZZYEXT_UNROLL for (int v = 0; v < kTileVectors; ++v)
+              add_to(sums(first + k) + d + v * kLanes<T>, sum[k][v]);
+        }
+      }
+    });
   }
 
   void add_by_lane(Columns<T> weights, Columns<T> columns, Columns<T> shifted) const {

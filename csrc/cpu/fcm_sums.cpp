@@ -2,7 +2,9 @@
 //
 // For each tile of its rows, a task finds the weights and adds the rows, less a shift, to sums in
 // T. Every few tiles these move to the task's float64 partial.
-#include "fcm_accumulator.h"
+#include <optional>
+
+#include "fcm_rough.h"
 
 namespace fuzzyext {
 namespace {
@@ -33,8 +35,11 @@ bool add_hard(const FcmInput<T>& in, int64_t problem, int64_t first, Columns<T> 
   }
   if (reduce_sum(doubt) != 0) return false;
   accumulator.add_objective(objective);
-  accumulator.add_to_nearest(labels, weights, in.x[problem] + first * in.features,
-                             min(kRows, in.rows - first));
+  const Accumulator<T> copy = accumulator;  // which the stores cannot alias
+  const T* x = in.x[problem] + first * in.features;
+  for (int64_t r = 0, rows = min(kRows, in.rows - first), features = in.features; r < rows; ++r) {
+    copy.add_row(labels[r], weights[r], x + r * features);
+  }
   return true;
 }
 
@@ -45,15 +50,51 @@ struct Buffers {
         spare(memory.columns(in.features)),
         values(memory.columns(in.clusters)) {
     for (int64_t i = 0; i < group; ++i) accumulators[i] = Accumulator<T>(in, memory);
+    if constexpr (std::is_same_v<T, float>) {
+      if (RoughSums::suits(in)) rough.emplace(in, memory);
+    }
   }
   Columns<T> x, spare, values;
   Accumulator<T> accumulators[Plan<T>::kGroup];
+  std::optional<RoughSums> rough;  // for a group of one
 };
+
+// Adds a tile under given memberships, which need no transposing.
+template <class T>
+void add_given(const FcmInput<T>& in, const Fuzzifier<T> fuzzifier, int64_t problem, int64_t first,
+               const Buffers<T>& b, const Accumulator<T>& accumulator, Prefetcher ahead) {
+  const int64_t rows = min(kRows, in.rows - first), clusters = in.clusters;
+  const T* memberships = in.memberships[problem] + first * clusters;
+  const int64_t to_next = first + 2 * kRows <= in.rows ? kRows * clusters : 0;
+  T* weights = b.values.data;  // [rows, K]
+  for_vectors<T>(rows * clusters, [&](int64_t i, auto read) FUZZYEXT_INLINE_LAMBDA {
+    __builtin_prefetch(memberships + to_next + i);
+    store(weights + i, fuzzifier.weight(read(memberships + i), splat(T(1))));
+  });
+  for (int64_t r = 0; in.sample_weight.data && r < rows; ++r) {
+    const T weight = in.sample_weight[problem][first + r];
+    for (int64_t k = 0; k < clusters; ++k) weights[r * clusters + k] *= weight;
+  }
+  for_vectors<T>(clusters, [&](int64_t k, auto read) FUZZYEXT_INLINE_LAMBDA {
+    Vec<T> totals{};
+    for (int64_t r = 0; r < rows; ++r) totals += read(weights + r * clusters + k);
+    for (int i = 0; i < lanes_left<T>(clusters - k); ++i) accumulator.add_total(k + i, totals[i]);
+  });
+  accumulator.add_products({weights, 1, clusters}, in.x[problem] + first * in.features, rows,
+                           b.spare.data, ahead);
+}
 
 template <class T>
 void add_tile(const FcmInput<T>& in, const Fuzzifier<T> fuzzifier, int64_t problem, int64_t first,
-              const Buffers<T>& b, Accumulator<T>& accumulator, Prefetcher ahead) {
+              Buffers<T>& b, Accumulator<T>& accumulator, Prefetcher ahead) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (b.rough && b.rough->add(in, fuzzifier, problem, first, b.x, b.values, b.spare.data,
+                                accumulator, ahead))
+      return;
+  }
   if (in.memberships.data) {
+    if (!accumulator.narrow())
+      return add_given(in, fuzzifier, problem, first, b, accumulator, ahead);
     b.values.read(in.memberships[problem] + first * in.clusters, in.rows - first, in.clusters);
     for (int v = 0; v < kRowVectors<T>; ++v) {
       const auto row = b.values.lanes(v);
@@ -61,7 +102,7 @@ void add_tile(const FcmInput<T>& in, const Fuzzifier<T> fuzzifier, int64_t probl
       for (int64_t k = 0; k < in.clusters; ++k) row[k] = fuzzifier.weight(row[k], weight);
     }
   } else {
-    distances(in, problem, b.x, b.values, ahead);
+    distances(in, problem, b.x, b.values, std::exchange(ahead, {}));
     if (in.m == 1 && !accumulator.narrow() && add_hard(in, problem, first, b.values, accumulator)) {
       return;
     }
@@ -72,7 +113,7 @@ void add_tile(const FcmInput<T>& in, const Fuzzifier<T> fuzzifier, int64_t probl
     accumulator.add_objective(objective);
   }
   accumulator.add(b.values, in.x[problem] + first * in.features, min(kRows, in.rows - first), b.x,
-                  b.spare.data);
+                  b.spare.data, ahead);
 }
 
 template <class T>
@@ -100,7 +141,9 @@ template <class T>
 void sums(const FcmSums<T>& a, Context& context) {
   const FcmInput<T>& in = a.in;
   const Fuzzifier<T> fuzzifier(in);
-  const Plan<T> plan(in, context, /*share_tiles=*/true);
+  bool share_tiles = true;
+  if constexpr (std::is_same_v<T, float>) share_tiles = !RoughSums::suits(in);
+  const Plan<T> plan(in, context, share_tiles);
   double* partials = plan.allocate_partials();
   const auto carve = [&](auto& memory) { return Buffers<T>(in, plan.group, memory); };
   plan.run(carve, [&](const Task& task, Buffers<T> b) {
@@ -108,6 +151,9 @@ void sums(const FcmSums<T>& a, Context& context) {
     Accumulator<T>* accumulators = b.accumulators;
     for (int64_t i = 0; i < count; ++i) {
       accumulators[i].start(in, leader + i, plan.partial(partials, leader + i, task.part));
+    }
+    if constexpr (std::is_same_v<T, float>) {
+      if (b.rough) b.rough->start(in, leader, accumulators->shift(), b.spare);
     }
     for (int64_t first = task.first_row; first < task.end_row; first += kRows) {
       if (!in.memberships.data || accumulators->narrow()) {

@@ -70,7 +70,7 @@ class Prefetcher {
     end_ = reinterpret_cast<const char*>(row(first + 2 * kRows));
   }
 
-  FUZZYEXT_INLINE void step() {
+  FUZZYEXT_INLINE void operator()() {
     constexpr int kLine = 64;
     if (end_ - next_ < 2 * kLine) return;
     __builtin_prefetch(next_, 0, 2);
@@ -91,7 +91,7 @@ FUZZYEXT_INLINE void measure(Columns<T> x, const T* centers, int64_t clusters, i
     for (int64_t r = 0; r < kRows; r += kTileVectors * kLanes<T>) {
       Vec<T> sum[kSize][kTileVectors] = {};
       for (int64_t d = 0; d < features; ++d) {
-        ahead.step();
+        ahead();
         Vec<T> column[kTileVectors];
         FUZZYEXT_UNROLL for (int v = 0; v < kTileVectors; ++v) {
           column[v] = load(x[d] + r + v * kLanes<T>);

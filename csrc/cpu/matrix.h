@@ -13,17 +13,18 @@ struct Strided {
   int64_t row, column;
 };
 
-// out [rows, columns] = a [rows, depth] * b [depth, columns], or += if `add`.
-template <class T>
+// out [rows, columns] = a [rows, depth] * b [depth, columns], or += if `add`. `meanwhile` is
+// called all along, as multiply_tile does.
+template <class T, class Meanwhile = Nothing>
 __attribute__((noinline)) void multiply(T* out, int64_t out_row, Strided<T> a, const T* b,
                                         int64_t b_row, int64_t rows, int64_t columns, int64_t depth,
-                                        bool add) {
+                                        bool add, Meanwhile meanwhile = {}) {
   for_tiles<kTileVectors>(columns / kLanes<T>, [&](int64_t vector, auto vectors) {
     for_tiles<kTileRows>(rows, [&](int64_t row, auto tile_rows) {
       constexpr int kRows = tile_rows, kVectors = decltype(vectors)::value;
       Vec<T> sum[kRows][kVectors] = {};
       multiply_tile(sum, a.data + row * a.row, a.row, a.column, b + vector * kLanes<T>, b_row,
-                    depth);
+                    depth, MultiplyAdd{}, [&] { meanwhile(); });
       T* to = out + row * out_row + vector * kLanes<T>;
       FUZZYEXT_UNROLL for (int r = 0; r < kRows; ++r, to += out_row) {
         FUZZYEXT_UNROLL for (int v = 0; v < kVectors; ++v) {

@@ -31,12 +31,9 @@ class RoughDistances {
         panels_(context.scratch<Word>(round_up(count, kPanel) * stride_)),
         scales_(context.scratch<float>(round_up(count, kPanel))),
         squares_(context.scratch<float>(round_up(count, kPanel))) {
-    for (int64_t d = 0; d < features; d += kN) {
-      const auto read = [lanes = lanes_left<float>(features - d)](const float* from) {
-        return load(from, lanes);
-      };
+    for_vectors<float>(features, [&](int64_t d, auto read) {
       store(center_ + d, center_of<V>(points + d, count, features, read));
-    }
+    });
   }
 
   int64_t stride() const { return stride_; }
@@ -116,9 +113,9 @@ class RoughDistances {
     const int64_t features = features_;
     const float* center = center_;
     const auto for_centered = [=](auto use) FUZZYEXT_INLINE_LAMBDA {
-      int64_t d = 0;
-      for (; d + kN <= features; d += kN) use(d, load(row + d) - load(center + d));
-      if (d < features) use(d, load(row + d, features - d) - load(center + d));
+      for_vectors<float>(features, [&](int64_t d, auto read) FUZZYEXT_INLINE_LAMBDA {
+        use(d, read(row + d) - load(center + d));
+      });
     };
     V peaks{}, lengths{};
     for_centered([&](int64_t, V x) { peaks = max(peaks, abs(x)), lengths += x * x; });

@@ -228,16 +228,13 @@ class Shortlists {
         rows[r] = a_.points + keys[min(i + r, n - 1)] * features;
       }
       Vec<float> sums[kAtOnce] = {};
-      const auto add_squares = [&](auto read) FUZZYEXT_INLINE_LAMBDA {
-        const Vec<float> own = read(x);
+      for_vectors<float>(features, [&](int64_t d, auto read) FUZZYEXT_INLINE_LAMBDA {
+        const Vec<float> own = read(x + d);
         FUZZYEXT_UNROLL for (int r = 0; r < kAtOnce; ++r) {
-          const Vec<float> difference = own - read(rows[r]);
+          const Vec<float> difference = own - read(rows[r] + d);
           sums[r] += difference * difference;
         }
-      };
-      int64_t d = 0;
-      for (; d + kN <= features; d += kN) add_squares([d](const float* y) { return load(y + d); });
-      if (d < features) add_squares([&](const float* y) { return load(y + d, features - d); });
+      });
       FUZZYEXT_UNROLL for (int r = 0; r < kAtOnce; ++r) {
         if (i + r >= n) break;
         keys[i + r] = neighbor_key(bit_cast<uint32_t>(reduce_sum(sums[r])), keys[i + r]);

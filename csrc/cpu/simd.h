@@ -114,6 +114,17 @@ FUZZYEXT_INLINE int lanes_left(int64_t count) {
   return static_cast<int>(count < 0 ? 0 : count < kLanes<T> ? count : kLanes<T>);
 }
 
+// Covers `count` values: use(first, read), where read(pointer) loads the lanes that are in range.
+template <class T, class Use>
+FUZZYEXT_INLINE void for_vectors(int64_t count, const Use& use) {
+  int64_t first = 0;
+  for (; first + kLanes<T> <= count; first += kLanes<T>) {
+    use(first, [](const T* from) { return load(from); });
+  }
+  const int rest = static_cast<int>(count - first);
+  if (rest) use(first, [rest](const T* from) { return load(from, rest); });
+}
+
 // For scalars and vectors. Where either is NaN, the result is b.
 template <class V>
 FUZZYEXT_INLINE V min(V a, V b) {
@@ -178,6 +189,11 @@ FUZZYEXT_INLINE uint32_t bits_above(Vec<float> a, Vec<float> b) {
 
 FUZZYEXT_INLINE Vec<float> abs(Vec<float> x) { return (Vec<float>)((Vec<int32_t>)x & INT32_MAX); }
 
+FUZZYEXT_INLINE Vec<float> sqrt(Vec<float> x) {
+  FUZZYEXT_UNROLL for (int i = 0; i < kLanes<float>; ++i) x[i] = std::sqrt(x[i]);
+  return x;
+}
+
 // The nearest whole number, for |x| < 2^22.
 FUZZYEXT_INLINE Vec<float> round(Vec<float> x) { return (x + 0x1.8p23f) - 0x1.8p23f; }
 
@@ -234,13 +250,19 @@ struct MultiplyAdd {
   }
 };
 
+struct Nothing {
+  void operator()() const {}
+};
+
 // The register tile of a matrix product: sum[r][v] += a[r, k] * b[k, vector v] over k < depth.
-// a[r, k] is a[r * a_row + k * a_step], and row k of b starts at b + k * b_step.
-template <int Rows, int Vectors, class T, class Op = MultiplyAdd>
+// a[r, k] is a[r * a_row + k * a_step], and row k of b starts at b + k * b_step. `meanwhile` is
+// called for each k.
+template <int Rows, int Vectors, class T, class Op = MultiplyAdd, class Meanwhile = Nothing>
 FUZZYEXT_INLINE void multiply_tile(Vec<T> (&sum)[Rows][Vectors], const T* a, int64_t a_row,
                                    int64_t a_step, const T* b, int64_t b_step, int64_t depth,
-                                   Op op = {}) {
+                                   Op op = {}, const Meanwhile& meanwhile = {}) {
   for (int64_t k = 0; k < depth; ++k, a += a_step, b += b_step) {
+    meanwhile();
     Vec<T> right[Vectors];
     FUZZYEXT_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = load(b + v * kLanes<T>);
     FUZZYEXT_UNROLL for (int r = 0; r < Rows; ++r) {
