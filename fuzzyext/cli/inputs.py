@@ -5,7 +5,7 @@ from typing import Any
 
 from fuzzyext import readers
 from fuzzyext.cli.console import complain
-from fuzzyext.readers.options import OPTION_NAMES
+from fuzzyext.readers.plan import OPTION_NAMES
 
 BACKBONE_SIZE = 256
 SCRATCH_SIZE = 64
@@ -19,8 +19,7 @@ def read(
     if kind != "images":
         reader = readers.read_series if kind == "series" else readers.read_vectors
         return reader(args.input, like=like, **options)
-    for name in options.keys() - {"id", "label", "array"}:
-        raise ValueError(f"--{name.replace('_', '-')} does not apply to images")
+    readers.Options(**options).refuse(options.keys() - {"id", "label", "array"}, "images")
     # Images for a model from Python, whose needs are not known, are kept large and whole.
     backbone = getattr(args, "backbone", None)
     size = SCRATCH_SIZE if args.command == "images" and not backbone else BACKBONE_SIZE
@@ -48,7 +47,8 @@ def announce(samples: readers.Samples, quiet: bool) -> None:
         complain(f"Read {samples.summary}.")
         for note in samples.notes:
             complain(f"  {note}")
-    for name, reason in samples.skipped[:_SKIPPED_SHOWN]:
+    left_out = samples.skipped_columns + samples.skipped
+    for name, reason in left_out[:_SKIPPED_SHOWN]:
         complain(f"  Left out {name}: {reason}")
-    if len(samples.skipped) > _SKIPPED_SHOWN:
-        complain(f"  Left out {len(samples.skipped) - _SKIPPED_SHOWN:,} more; see skipped.csv.")
+    if len(left_out) > _SKIPPED_SHOWN:
+        complain(f"  Left out {len(left_out) - _SKIPPED_SHOWN:,} more; see skipped.csv.")

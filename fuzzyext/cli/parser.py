@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import fuzzyext
 
 RECOMMENDED_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+SEPARATOR_NAMES = {"\t": "tab", " ": "space"}
 _EXAMPLES = {
     "fuzzyext": [
         "demo",
@@ -19,6 +20,7 @@ _EXAMPLES = {
     ],
     "series": [
         "series readings.csv -k 4",
+        "series readings.csv --dry-run",
         "series readings.csv --id site --time timestamp --columns load temperature",
         "series meters.parquet --window 1D --na-values -9999 --scale series",
         "series GunPoint_TRAIN.ts -k 2 --out gunpoint",
@@ -61,7 +63,7 @@ def build_parser() -> argparse.ArgumentParser:
         return sub
 
     series = command("series", "fit", "cluster time series with FCACC", "FILE [options]")
-    _add_input(series, "FILE", "CSV, TSV, xlsx, Parquet, npy, npz or .ts")
+    _add_input(series, "FILE", "a text table, xlsx, Parquet, npy, npz, .ts, .tsf or .arff")
     model = _add_fitting(series, is_deep=True)
     model.add_argument(
         "--scale",
@@ -100,7 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
     reading.add_argument("--array", metavar="NAME", help="the array of an npz file to cluster")
 
     vectors = command("vectors", "fit", "cluster rows of numbers with FCM", "FILE [options]")
-    _add_input(vectors, "FILE", "CSV, TSV, xlsx, Parquet, npy or npz")
+    _add_input(vectors, "FILE", "a text table, xlsx, Parquet, npy, npz or .arff")
     _add_fitting(vectors, is_deep=False).add_argument(
         "--no-standardize",
         dest="standardize",
@@ -139,6 +141,9 @@ def _with_examples(name: str) -> dict[str, Any]:
 
 def _add_input(parser: argparse.ArgumentParser, metavar: str, summary: str) -> None:
     parser.add_argument("input", type=Path, metavar=metavar, help=summary)
+    parser.add_argument(
+        "--dry-run", action="store_true", help="show how the input is read, and stop there"
+    )
 
 
 def _add_running(parser: argparse.ArgumentParser, default_out: str) -> None:
@@ -179,18 +184,30 @@ def _add_training(group: Any, is_deep: bool) -> None:
 
 
 def _add_time_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("series in a table").add_argument
+    add = parser.add_argument_group("series").add_argument
     add(
         "--layout",
         choices=["rows", "columns", "long"],
         help="one series per row, one per column, or one reading per row",
     )
-    add("--time", **_MANY, help="the time column, or a date column and a clock column")
-    add("--window", metavar="SPAN", help="cut recordings into samples: 1D, 12h, or so many steps")
+    add("--time", **_MANY, help="the time column, or its parts, such as year month")
+    add(
+        "--time-format",
+        nargs="+",
+        metavar="FORMAT",
+        help="of each time column: number, unix, hhmm, or a pattern such as %%d.%%m.%%Y",
+    )
+    add("--order", choices=["file", "time"], help="take the rows as they come, or sort them")
+    add("--window", metavar="SPAN", help="cut recordings into samples: 1D, 1M, or so many steps")
     add("--step", metavar="SPAN", help="spacing of the time grid, such as 15min")
-    add("--start", choices=["shared", "own"], help="one clock for all, or each series its own")
+    add(
+        "--start",
+        choices=["shared", "daily", "own"],
+        help="series begin at one time, at one time of day, or each at its first reading",
+    )
     add("--repeats", choices=["mean", "sum", "first", "last"], help="for repeated timestamps")
     add("--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 01/02/2024")
+    add("--channel-axis", choices=["first", "last"], help="an array is [N, C, T], or [N, T, C]")
 
 
 _MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
@@ -199,20 +216,28 @@ _MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
 def _add_table_options(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("tables (a COLUMN is a heading, or a position from 1)")
     add = group.add_argument
-    add("--id", metavar="COLUMN", help="names the samples")
+    add("--id", **_MANY, help="names the samples; several columns may do so together")
     add("--label", metavar="COLUMN", help="known classes, used for scoring only")
     add("--columns", **_MANY, help="use only these as data")
     add("--ignore", **_MANY, help="leave these out")
     add("--keep", **_MANY, help="these are data, whatever they look like")
     add(
         "--na-values",
-        nargs="+",
+        nargs="*",
         action="extend",
         metavar="VALUE",
         help="these mean missing, such as -9999",
     )
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
-    add("--header", type=_count, metavar="ROW", help="the row of column names; 0 for none")
+    add("--separator", type=_separator, metavar="MARK", help="between cells, such as ; or tab")
+    add("--quotes", action=argparse.BooleanOptionalAction, help='whether " encloses a cell')
+    add(
+        "--header",
+        nargs="+",
+        type=_count,
+        metavar="ROW",
+        help="the row of column names, or 0 for none; or the channels' row and the series' row",
+    )
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--array", metavar="NAME", help="the array of an npz file")
     add("--encoding", type=_encoding, metavar="NAME", help="of a text file (default: UTF-8)")
@@ -222,8 +247,7 @@ def _add_table_options(parser: argparse.ArgumentParser) -> Any:
 def _add_gap_option(group: Any) -> None:
     group.add_argument(
         "--fill-missing",
-        action="store_const",
-        const=True,
+        action=argparse.BooleanOptionalAction,
         help="fill a gap in a vector with the column's median, instead of leaving the row out",
     )
 
@@ -264,8 +288,15 @@ def _yes_no_auto(text: str) -> bool | str:
     return answers[text.lower()]
 
 
+def _separator(text: str) -> str:
+    mark = {name: mark for mark, name in SEPARATOR_NAMES.items()}.get(text, text)
+    if len(mark) != 1:
+        raise argparse.ArgumentTypeError(f"expected one character, tab or space, not {text!r}")
+    return mark
+
+
 def _encoding(name: str) -> str:
     try:
-        return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+        return codecs.lookup(name).name
     except LookupError:
         raise argparse.ArgumentTypeError(f"unknown encoding {name!r}") from None

@@ -17,7 +17,8 @@ from fuzzyext.backend import default_device
 from fuzzyext.cli import inputs
 from fuzzyext.cli.console import plain_warnings, say
 from fuzzyext.cli.fit import ESTIMATORS
-from fuzzyext.cli.results import MEMBERSHIPS, Results
+from fuzzyext.cli.preview import preview
+from fuzzyext.cli.results import MEMBERSHIPS, PREDICT_FILES, Results
 from fuzzyext.cli.summary import summarize
 from fuzzyext.readers import Samples
 
@@ -27,8 +28,11 @@ Part = tuple[Samples, np.ndarray, np.ndarray]  # without the data; memberships; 
 def run(args: Namespace) -> None:
     with _ranks() as (rank, n_ranks), plain_warnings():
         folder = args.out or Results.default_folder(args.input, "predicted")
-        results = Results(folder, args.overwrite) if rank == 0 else None
+        writes = rank == 0 and not args.dry_run
+        results = Results(folder, args.overwrite, args.input, PREDICT_FILES) if writes else None
         model = fuzzyext.load(args.model, device=_own_device(args.device, n_ranks))
+        if args.dry_run:
+            return None if rank else preview(_read(model, args, 0, 1))
         start = time.perf_counter()
         part = _predict(model, args, rank, n_ranks)
         parts: Any = [part]
@@ -39,8 +43,8 @@ def run(args: Namespace) -> None:
         samples, memberships, scores = _joined(parts)
         if n_ranks > 1:
             inputs.announce(samples, quiet=True)
-        results.open()
-        results.write_tables(samples, memberships, scores)
+        with results.writing():
+            results.write_tables(samples, memberships, scores)
         summarize(samples, memberships, time.perf_counter() - start)
         say(f"Wrote {results.folder / MEMBERSHIPS}")
 
@@ -66,18 +70,22 @@ def _own_device(device: str, n_ranks: int) -> str:
     return device
 
 
-def _predict(model: Any, args: Namespace, rank: int, n_ranks: int) -> Part:
+def _read(model: Any, args: Namespace, rank: int, n_ranks: int) -> Samples:
     kind = next(kind for kind, name in ESTIMATORS.items() if name == type(model).__name__)
     names = list(getattr(model, "feature_names_in_", []))  # from a model fitted on a DataFrame
     like = model.metadata_.get("reader", {"columns": names} if names else {})
-    samples = inputs.read(kind, args, like, (rank, n_ranks))
+    return inputs.read(kind, args, like, (rank, n_ranks))
+
+
+def _predict(model: Any, args: Namespace, rank: int, n_ranks: int) -> Part:
+    samples, names = _read(model, args, rank, n_ranks), getattr(model, "feature_names_in_", None)
     if n_ranks == 1:
         inputs.announce(samples, args.quiet)
     elif not args.input.is_dir():  # of a folder, only this rank's images were decoded
         samples = samples.shard(rank, n_ranks)
     if not len(samples):
         return replace(samples, data=None), np.empty((0, model.n_clusters_), "f"), np.empty(0, "f")
-    data = pd.DataFrame(samples.data, columns=names) if names else samples.data
+    data = pd.DataFrame(samples.data, columns=names) if names is not None else samples.data
     memberships, scores = model.assess(data)
     return replace(samples, data=None), memberships, scores
 
@@ -95,4 +103,9 @@ def _joined(parts: list[Part]) -> Part:
         raise ValueError("none of the samples could be read")
     if samples.labels is not None:
         samples.labels = np.concatenate([shard.labels for shard in shards])
+    for name in ("starts", "sources"):
+        if (first := getattr(samples, name)) is not None:
+            setattr(samples, name, first.append([getattr(shard, name) for shard in shards[1:]]))
+    if samples.extra is not None:
+        samples.extra = pd.concat([shard.extra for shard in shards], ignore_index=True)
     return samples, np.concatenate(memberships), np.concatenate(scores)

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from fuzzyext.readers import arrays
 from fuzzyext.readers.files import reading
-from fuzzyext.readers.options import Options
+from fuzzyext.readers.plan import Options, Plan
 from fuzzyext.readers.samples import Samples, counted, listed
 
 # Formats that Pillow cannot open unaided are here too, so that they are reported.
@@ -73,7 +73,7 @@ def read_images(
     with reading(path, folder_allowed=True) as root:
         if root.suffix.lower() in arrays.SUFFIXES and root.is_file():
             options = Options(id=id, label=label, array=array)
-            samples = arrays.read_array(root, options, (3, 4), "[N, H, W] or [N, C, H, W]")
+            samples = arrays.read_array(root, options, Plan(), (3, 4), "[N, H, W] or [N, C, H, W]")
             samples.summary = f"{counted(len(samples), 'image')} of {list(samples.data.shape[1:])}"
             return samples
         if label not in (None, "folder"):

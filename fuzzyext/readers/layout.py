@@ -1,143 +1,171 @@
-"""Find the table in the first rows of a text file or a sheet: its separator, header and body."""
+"""Decide how a table holds its series: one per row, one per column, or one reading per row."""
 
-import csv
-from collections.abc import Collection, Iterable
-from itertools import zip_longest
-from typing import NamedTuple
+import re
+import shlex
+from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from fuzzyext.readers import headings
-from fuzzyext.readers.cells import Kind, column_kind, kind_of, number
+from fuzzyext.readers.cells import Kind, as_text
+from fuzzyext.readers.plan import Plan
+from fuzzyext.readers.roles import Roles
+from fuzzyext.readers.samples import listed
+from fuzzyext.readers.times import read_times
 
-_VALUES = (Kind.NUMBER, Kind.DATE, Kind.CLOCK)
-_COLUMNS_EXAMINED = 200
-
-
-class Layout(NamedTuple):
-    header: int | None  # the row of column names, from 0
-    body: int  # the first row of data
+_ASK = "pass --layout rows if each row is a series, or --layout columns if each column is"
 
 
-def split(lines: Iterable[str], separator: str) -> Iterable[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def plan_series(roles: Roles, file_name: str) -> Plan:
+    """Settle the layout, and the id, time, label and data columns that it implies."""
+    table, earlier = roles.table, roles.table.earlier
+    layout = table.plan.layout or _earlier_layout(roles, earlier)
+    # In the UCR archive's files, which have no header, the first column is the class.
+    if layout in (None, "rows") and not (table.has_header or roles.label) and "1" in roles.free:
+        is_named_so = re.search(r"(?i)_(train|test)\.(tsv|txt)", file_name)
+        if is_named_so or (".tsv" in file_name.lower() and roles.looks_like_label("1")):
+            roles.label = roles.take(["1"])
+    shape, has_lists = roles.shape(), Kind.LIST in map(table.kinds.get, roles.numeric())
+    layout = layout or ("rows" if has_lists or shape in ("DATE", "CLOCK", "CALENDAR") else None)
+    if layout != "rows" and not roles.time:
+        roles.time = roles.take(_time_columns(roles, shape))
+    is_long = layout == "long" or (layout is None and bool(roles.time))
+    if is_long and earlier.data and earlier.layout in (None, "long") and not table.plan.columns:
+        roles.columns = roles.take(roles.existing(earlier.data))
+    if is_long and not roles.id and (earlier.id or earlier.layout != "long"):
+        roles.id = roles.take(_series_id(roles, layout))
+    layout = layout or (_timed_layout if roles.time else _untimed_layout)(roles, shape)
+    if layout == "rows":
+        roles.find_row_id(roles.hinted("maybe time") if headings.names_steps(shape) else [])
+        roles.id = roles.id or roles.take(sum(roles.id_candidates()[:2], [])[:1])
+    if layout == "columns" and (roles.id or roles.label):
+        raise ValueError("with one series per column, there can be no --id or --label column")
+    return roles.plan(layout)
 
 
-def find_separator(lines: list[str]) -> str:
-    """Of the separators that split most lines, take the one that lays bare the most values."""
-    lines = [line[:2000] for line in lines if line.strip()]
-
-    def score(separator: str) -> int:
-        rows = list(split(lines, separator))
-        if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
-            return -1
-        return sum(len(cell) for row in rows for cell in row if kind_of(cell) in _VALUES)
-
-    return max(",;\t| ", key=score)
+def _earlier_layout(roles: Roles, earlier: Plan) -> str | None:
+    """The layout of the earlier file, unless this one is plainly laid out otherwise."""
+    fits = {
+        "long": all(map(roles.table.find, earlier.data or ())),
+        "columns": not roles.time or roles.table.n_distinct(*roles.time) > 0.9 * roles.table.n_rows,
+        "rows": not roles.of_kind(Kind.DATE, Kind.CLOCK) and not roles.hinted("time", "maybe time"),
+    }
+    is_alike = fits.get(earlier.layout or "") and bool(roles.time) == bool(earlier.time)
+    return earlier.layout if is_alike else None
 
 
-def find_layout(rows: list[list[str]], missing: Collection[str], header: int | None) -> Layout:
-    """Tell titles, column names and units from data by what the columns hold further down."""
-    rows = [row[:_COLUMNS_EXAMINED] for row in rows]
-    filled = [i for i, row in enumerate(rows) if any(row)]
-    if not filled:
-        raise ValueError("the file is empty")
-    lower = [rows[i] for i in filled[len(filled) // 2 :]]
-    kinds = [column_kind(column, missing) for column in zip_longest(*lower, fillvalue="")]
-    n_value_columns = sum(kind in _VALUES for kind in kinds)
-    if not n_value_columns:
-        raise ValueError("found no rows of numbers")
-
-    def compare(i: int) -> tuple[int, int]:
-        """Count the cells of a row that fit their column of values, and those that do not."""
-        pairs = zip(rows[i], kinds, strict=False)
-        found = [(kind_of(cell, missing), kind) for cell, kind in pairs if kind in _VALUES]
-        fits = sum(actual == kind for actual, kind in found)
-        return fits, sum(actual != Kind.EMPTY for actual, _ in found) - fits
-
-    def with_header(row: int) -> Layout:
-        below = [i for i in filled if i > row]
-        has_units = len(below) > 1 and compare(below[0])[0] == 0 and compare(below[0])[1] > 0
-        return Layout(row, below[0] + 1 if has_units else row + 1)
-
-    if header is not None:
-        if not 0 <= header <= len(rows):
-            raise ValueError(f"--header {header} is not one of the first {len(rows)} rows")
-        if header:
-            return with_header(header - 1)
-
-    usual_fits = np.median([compare(i)[0] for i in filled[len(filled) // 2 :][:50]])
-
-    def is_data(i: int) -> bool:
-        fits, misfits = compare(i)
-        return fits > misfits and bool(2 * fits > usual_fits)
-
-    first = next((i for i in filled if is_data(i)), filled[-1])
-    above = [i for i in filled if i < first]
-    if header is None:
-        named = [i for i in above if 2 * compare(i)[1] >= n_value_columns]
-        best = max(named, key=lambda i: _worth_as_names(rows[i]), default=None)
-        is_whole = best is not None and 2 * len(set(rows[best]) - {""}) > n_value_columns
-        if best is not None and is_whole:
-            return with_header(best)
-        following = [rows[i] for i in filled if i > first][:20]
-        if _numbers_are_names(rows[first], following, kinds, compare(first)[1], first):
-            return with_header(first)
-        if best is not None:
-            return with_header(best)
-    short_rows = [i for i in above if compare(i)[0] > compare(i)[1] == 0]
-    return Layout(None, min([first, *short_rows]))
+def _time_columns(roles: Roles, shape: str) -> list[str]:
+    table, distinct = roles.table, roles.table.n_distinct
+    dates, clocks, texts = (roles.of_kind(kind) for kind in (Kind.DATE, Kind.CLOCK, Kind.TEXT))
+    shapes = {name: set(map(headings.shape_of, table.head[name])) for name in texts}
+    named = roles.hinted("time") or roles.hinted("maybe time")
+    named = named or [n for n in texts if len(shapes[n]) == 1 and headings.names_times(*shapes[n])]
+    named = [name for name in named if name not in texts or not headings.names_steps(shape)]
+    units = {headings.time_unit(name): name for name in roles.hinted("maybe time")}
+    parts = [units[unit] for unit in headings.UNITS if unit in units]
+    if len(dates) == 1 and len(clocks) <= 1:
+        hours = [units[unit] for unit in ("hour", "minute", "second") if unit in units]
+        hours = hours or [n for unit, n in units.items() if not unit and roles.is_whole(n)]
+        is_split = distinct(*dates, *hours) >= 2 * distinct(*dates)
+        has_clock = any(":" in day and "00:00:00" not in day for day in table.head[dates[0]])
+        return dates if has_clock else dates + (clocks or hours * is_split)
+    if not dates + clocks and len(parts) > 1 and len({"quarter", "month", "week"} & {*units}) < 2:
+        return parts
+    if len(found := dates + clocks or named) > 1:
+        raise _pick(found, "be the time", f"--time {shlex.quote(max(found, key=distinct))}")
+    return found
 
 
-def _worth_as_names(row: list[str]) -> tuple[int, int]:
-    """Names are many and distinct, where units and group names repeat or leave gaps."""
-    names = {cell for cell in row if cell and not headings.is_unit(cell)}
-    return len(names), sum(headings.role_of(name) is not None for name in names)
-
-
-def _numbers_are_names(
-    row: list[str], following: list[list[str]], kinds: list[Kind], misfits: int, index: int
-) -> bool:
-    """Decide whether a first row that is mostly numbers (hours, years, meters) is a header."""
-    if any(headings.role_of(cell) for cell in row if cell):
-        labelled = any(
-            headings.role_of(cell) and all(other[j : j + 1] != [cell] for other in following)
-            for j, cell in enumerate(row)
-            if cell and not any(map(str.isdigit, cell))
-        )
-        if labelled:
-            return True
-
-    def gaps(cells: list[str]) -> np.ndarray:
-        pairs = zip(cells, kinds, strict=False)
-        numeric = [cell for cell, kind in pairs if kind == Kind.NUMBER]
-        values = [number(cell.replace(",", "."), ".") for cell in numeric]
-        return np.diff([value for value in values if value is not None and np.isfinite(value)])
-
-    def is_ordered(cells: list[str]) -> bool:
-        steps = gaps(cells)
-        return len(steps) > 0 and bool((steps > 0).all() or (steps < 0).all())
-
-    def is_even(cells: list[str]) -> bool:
-        steps = gaps(cells)
-        return is_ordered(cells) and bool(np.allclose(steps, steps[0], rtol=1e-3))
-
-    # pandas numbers its columns from 0, and whole numbers stand out above fractions.
-    n_numbers = len(gaps(row)) + 1
-    if (
-        n_numbers > 1
-        and row[-n_numbers:] == list(map(str, range(n_numbers)))
-        and any("." in cell for line in following for cell in line)
-    ):
-        return True
-    stands_out = is_even(row) and 4 * sum(map(is_even, following)) <= len(following)
-    if stands_out and (n_numbers >= 4 or misfits):
-        return True
-    ordered = is_ordered(row) and 2 * sum(map(is_ordered, following)) <= len(following)
-    if ordered and (misfits or not row[0]):
-        return True
-    if misfits or (ordered and len(gaps(row)) >= 8):
+def _timed_layout(roles: Roles, shape: str) -> str:
+    numeric, table = roles.numeric(), roles.table
+    has_names = table.n_rows in map(table.n_distinct, roles.of_kind(Kind.TEXT))
+    is_timed = headings.names_times(shape) or (shape[:1] in "th" and len(numeric) > 5)
+    is_open = len(numeric) in (24, 48, 96) or has_names or is_timed
+    if is_open and headings.names_steps(shape) and not roles.columns:
         raise ValueError(
-            f"row {index + 1} may be column names or data; pass --header {index + 1} or --header 0"
+            f"the {len(numeric)} columns beside `{roles.time[0]}` may be the steps of a day; {_ASK}"
+            + (", or --layout long if they are channels" if roles.id else "")
         )
-    return False
+    return "long" if roles.id or roles.label else "columns"
+
+
+def _untimed_layout(roles: Roles, shape: str) -> str:
+    table = roles.table
+    if not table.has_header and len(table.names) <= 3 and table.n_rows > 20:
+        raise ValueError(f"there is no header; {_ASK}, or name --id and --time by position")
+    if not table.has_header or headings.names_steps(shape):
+        return "rows"
+    roles.find_row_id()
+    if not roles.id and not any(roles.id_candidates()):
+        raise ValueError(f"found no time column and no ids; {_ASK}, or name --time or --id")
+    if not roles.id or table.n_distinct(*roles.id) < table.n_rows:
+        raise ValueError(
+            "ids repeat, but found no time column; name it with --time, or pass --layout long if "
+            "the readings are in order, or --layout rows if each row is a series"
+        )
+    is_tall = len(roles.numeric()) < table.n_rows and roles.counts_up(name := roles.id[0])
+    if is_tall or headings.are_years(table.numbers(name := roles.id[0])):
+        raise ValueError(
+            f"`{name}` may count steps or series; pass --time {shlex.quote(name)} if each column "
+            "is a series, or --layout rows if each row is"
+        )
+    return "rows"
+
+
+def _series_id(roles: Roles, layout: str | None) -> list[str]:
+    """The column that says whose each reading is. One that differs in every row names the row."""
+    time, distinct, n_rows = roles.time, roles.table.n_distinct, roles.table.n_rows
+    n_times = distinct(*time) if time else n_rows
+    groups = [[n for n in g if distinct(n) < n_rows or n_times == 1] for g in roles.id_candidates()]
+    if n_times > 0.75 * n_rows:
+        named = groups[0] or groups[1] or [n for n in groups[2] if _is_id(roles, n, layout)][:1]
+        if len(named) > 1:
+            raise _pick(named, "name the series", f"--id {shlex.quote(named[0])}")
+        return named
+    # Times repeat, so an id has to tell the readings of one time apart.
+    names = [n for n in dict.fromkeys(sum(groups[:3], [])) if distinct(n, *time) > n_times]
+    choices = [list(choice) for k in (1, 2, 3) for choice in combinations(names[:6], k)]
+    whole = [[n] for n in roles.numeric()[:20] if roles.is_whole(n) and 2 * distinct(n) <= n_rows]
+    choices += [c for c in whole if distinct(*c, *time) == n_rows and len(roles.numeric()) > 1]
+    most = max(1.2 * n_times, 0, *(distinct(*choice, *time) for choice in choices))
+    best, *others = [c for c in choices if distinct(*c, *time) > 0.9 * most] or [[]]
+    best = sorted(best, key=roles.free.index)
+    if best[1:] or not set(best) <= set(names):
+        raise ValueError(
+            f"times repeat; pass --id {shlex.join(best)} if that names the series, or give all "
+            "parts of the time with --time"
+        )
+    rivals = [
+        n
+        for group in groups[:2]
+        if set(best) & set(group)
+        for n in group
+        if [n] in others and [n] != best
+    ]
+    if rivals:
+        raise _pick(best + rivals, "name the series", f"--id {shlex.join(best)}")
+    return best or [name for name in groups[0] + groups[1] if distinct(name) == 1][:1]
+
+
+def _is_id(roles: Roles, name: str, layout: str | None) -> bool:
+    """Whether a column of text names recordings or remarks on readings. All rows count."""
+    frame = roles.table.load(roles.numeric()).dropna(subset=roles.numeric(), how="all")
+    text = pd.DataFrame({column: as_text(frame[column]) for column in (name, *roles.time)})
+    changes = np.flatnonzero(np.diff(text[name].cat.codes))
+    is_blocks = len(changes) < text[name].nunique()
+    if not len(changes) or not roles.time:
+        return is_blocks and len(changes) > 0
+    times = read_times(text[roles.time], roles.table.plan, roles.table.earlier)[1]
+    gaps = np.diff(times) / (np.median(np.diff(times[:2000])) or 1)
+    is_remark = 0 < np.median(gaps[changes]) < 1.5  # the time runs on where the text changes
+    if is_remark and layout is None:
+        raise ValueError(
+            f"pass --ignore {shlex.quote(name)} if that column is a remark on each reading, --id "
+            f"{shlex.quote(name)} if it names the series, or --layout columns"
+        )
+    return not is_remark
+
+
+def _pick(names: list[str], role: str, likeliest: str) -> ValueError:
+    return ValueError(f"{listed(names)} may each {role}; pass {likeliest}, or another")

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from fuzzyext.readers.plan import Plan
 
 
 @dataclass(repr=False)
@@ -29,9 +32,21 @@ class Samples:
     notes : list of str
         Decisions that were made along the way.
     skipped : list of (str, str)
-        The id of each sample that was left out, and why.
+        Each sample or row that was left out, and why.
     settings : dict
         Pass it to the same reader as ``like=`` to read another file the same way.
+    skipped_columns : list of (str, str)
+        Each column of numbers that the reader chose not to use as data, and why.
+    extra : DataFrame or None
+        A row for each sample, with what the columns that have no role say about it.
+    steps : Index or None
+        Each step's time or heading. Where series start apart, the time since the start.
+    starts, sources : Index or None
+        The time at which each series starts, and the recording that each window is cut from.
+    shared_clock : bool
+        Whether a step is the same date, hour or time point in every series.
+    plan : Plan
+        How a table or an array was read. ``settings`` is its stored form.
 
     Examples
     --------
@@ -49,6 +64,13 @@ class Samples:
     notes: list[str] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
+    skipped_columns: list[tuple[str, str]] = field(default_factory=list)
+    extra: pd.DataFrame | None = None
+    steps: pd.Index | None = None
+    starts: pd.Index | None = None
+    sources: pd.Index | None = None
+    shared_clock: bool = False
+    plan: Plan = Plan()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -56,28 +78,34 @@ class Samples:
     def __repr__(self) -> str:
         return f"Samples({self.summary})"
 
+    def summed_up(self, size: str, layout: str = "") -> "Samples":
+        ids = f", ids from {listed(self.plan.id)}" if self.plan.id else ""
+        labels = f", labels from `{self.plan.label}`" if self.plan.label else ""
+        return replace(self, summary=size + ids + labels + layout, settings=self.plan.settings())
+
+    def take(self, rows: np.ndarray | slice) -> "Samples":
+        """These samples, with all that is known about each."""
+
+        def of(values: Any) -> Any:
+            if isinstance(values, pd.DataFrame):
+                return values.iloc[rows].reset_index(drop=True)
+            if isinstance(values, list | range) and not isinstance(rows, slice):
+                return [values[i] for i in rows]
+            return None if values is None else values[rows]
+
+        names = ("data", "ids", "labels", "extra", "starts", "sources")
+        return replace(self, **{name: of(getattr(self, name)) for name in names})
+
     def shard(self, rank: int, n_shards: int) -> "Samples":
         """One of so many consecutive parts. Only the first lists the samples that were skipped."""
         part = slice(len(self) * rank // n_shards, len(self) * (rank + 1) // n_shards)
-        return replace(
-            self,
-            data=self.data[part],
-            ids=self.ids[part],
-            labels=None if self.labels is None else self.labels[part],
-            skipped=[] if rank else self.skipped,
-        )
+        return replace(self.take(part), skipped=[] if rank else self.skipped)
 
-    def leave_out(self, unwanted: np.ndarray, reason: str | None) -> None:
-        """Remove the samples of a boolean mask, and list them if there is a reason to give."""
-        if not unwanted.any():
-            return
-        if reason:
-            self.skipped += [(str(self.ids[i]), reason) for i in np.flatnonzero(unwanted)]
-        kept = np.flatnonzero(~unwanted)
-        self.ids = [self.ids[i] for i in kept]
-        self.data = [self.data[i] for i in kept] if isinstance(self.data, list) else self.data[kept]
-        if self.labels is not None:
-            self.labels = self.labels[kept]
+    def without(self, unwanted: np.ndarray, reason: str) -> "Samples":
+        """Leave out the samples of a boolean mask, and list them."""
+        skipped = [(str(self.ids[i]), reason) for i in np.flatnonzero(unwanted)]
+        kept = self.take(np.flatnonzero(~unwanted)) if skipped else self
+        return replace(kept, skipped=self.skipped + skipped)
 
 
 def counted(number: int, noun: str) -> str:

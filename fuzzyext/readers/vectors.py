@@ -1,95 +1,83 @@
 """Read one vector per row."""
 
-import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fuzzyext.readers import arrays
-from fuzzyext.readers.files import reading
-from fuzzyext.readers.options import Options
+from fuzzyext.readers import arrays, tagged
+from fuzzyext.readers.files import reading, suffix_of
+from fuzzyext.readers.plan import CLOCK_OPTIONS, Options, Plan
 from fuzzyext.readers.roles import Roles
-from fuzzyext.readers.rows import id_source, read_rows
+from fuzzyext.readers.rows import read_rows
 from fuzzyext.readers.samples import Samples, counted, listed
-from fuzzyext.readers.table import open_table
 
 _MOST_ROWS_SKIPPED = 0.2
 
 
-def read_vectors(
-    path: str | os.PathLike[str], *, like: dict[str, Any] | None = None, **options: Any
-) -> Samples:
-    """Read the rows of a CSV, TSV, xlsx, Parquet, npy or npz file as vectors [N, D].
-
-    Parameters
-    ----------
-    path : path
-    like : dict, optional
-        The ``settings`` of an earlier read, to take the same columns in the same order.
-    **options
-        See `Options`.
+def read_vectors(path: Any, *, like: dict[str, Any] | None = None, **options: Any) -> Samples:
+    """Read the rows of a file or a DataFrame as vectors [N, D]. The arguments are `read_series`'s.
 
     Examples
     --------
-    >>> import pathlib, tempfile
+    >>> import pandas as pd
     >>> from fuzzyext.readers import read_vectors
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     file = pathlib.Path(folder, "fruit.csv")
-    ...     _ = file.write_text("name;weight;sugar\\nfig;50,5;16\\nplum;66,1;9,9\\n")
-    ...     read_vectors(file)
+    >>> read_vectors(pd.DataFrame({"name": ["fig", "plum"], "mass": [50, 66], "sugar": [16, 9.9]}))
     Samples(2 rows, 2 columns, ids from `name`)
     """
-    given = Options(**options)
-    with reading(path) as file:
-        if file.suffix.lower() in arrays.SUFFIXES:
-            merged = arrays.inherited_options(given, like)
-            samples = arrays.read_array(file, merged, (1, 2), "[N, D]")
+    given, earlier = Options(**options), Plan.from_settings(like)
+    given.refuse(["layout", "window", *CLOCK_OPTIONS], "vectors")
+    with reading(path) as source:
+        if suffix_of(source) in arrays.SUFFIXES:
+            samples = arrays.read_array(source, given, earlier, (1, 2), "[N, D]")
             samples.data = samples.data.reshape(len(samples), -1)
-            samples.settings, source = merged.settings(), ""
         else:
-            merged = given.inherit(like)
-            roles = Roles(open_table(file, merged), given, like)
+            roles = Roles(tagged.open_any(source, earlier.with_options(given), earlier))
             roles.find_row_id()
-            samples = read_rows(roles, roles.data("vectors"))
-            if not roles.columns:
-                _drop_empty_columns(samples)
-            samples.settings = merged.settings(id=roles.id, columns=samples.columns)
-            source = id_source(roles)
-        _handle_gaps(samples, merged.fill_missing, (like or {}).get("medians"))
-    n_columns = samples.data.shape[1]
-    samples.summary = f"{counted(len(samples), 'row')}, {counted(n_columns, 'column')}{source}"
-    return samples
+            samples = read_rows(roles.table, roles.plan(None))
+            roles.account(samples)
+            _features(samples)
+        samples = _without_gaps(samples)
+    size = f"{counted(len(samples), 'row')}, {counted(samples.data.shape[1], 'column')}"
+    return samples.summed_up(size)
 
 
-def _drop_empty_columns(samples: Samples) -> None:
-    empty = np.isnan(samples.data).all(axis=0)
-    if empty.all():
-        raise ValueError("there are no values")
-    if empty.any():
-        names = np.array(samples.columns, dtype=object)
-        samples.data, samples.columns = samples.data[:, ~empty], list(names[~empty])
-        if named := [name for name in names[empty] if not name.startswith("unnamed ")]:
+def _features(samples: Samples) -> None:
+    """Spread lists over columns, and drop empty columns."""
+    if samples.data.dtype == object:
+        sizes = np.vectorize(len)(samples.data)
+        widths = sizes.max(axis=0)
+        for i in np.flatnonzero(((sizes != widths) & (sizes > 1)).any(axis=1))[:1]:
+            raise ValueError(f"the lists differ in length: that of `{samples.ids[i]}` is too short")
+        columns = zip(samples.columns, samples.data.T, widths, strict=True)
+        parts = {name: np.array([np.resize(x, n) for x in lists]) for name, lists, n in columns}
+        names = [f"{name} {j}" for name, part in parts.items() for j in range(part.shape[1])]
+        samples.data, samples.columns = np.hstack(list(parts.values())), names
+    elif not samples.plan.columns and 0 < (empty := np.isnan(samples.data).all(axis=0)).mean() < 1:
+        known = pd.Index(samples.columns)
+        samples.data, samples.columns = samples.data[:, ~empty], list(known[~empty])
+        samples.plan = replace(samples.plan, data=samples.columns)
+        if named := [name for name in known[empty] if not name.startswith("unnamed ")]:
             samples.notes.append(f"Empty, and so not used: {listed(named)}.")
 
 
-def _handle_gaps(samples: Samples, fill: bool, medians: list[float] | None) -> None:
-    if fill:
-        medians = medians or np.nanmedian(samples.data, axis=0).tolist()
-        samples.settings["medians"] = medians
+def _without_gaps(samples: Samples) -> Samples:
+    if fill := samples.plan.fill_missing:
+        medians = samples.plan.medians or np.nanmedian(samples.data, axis=0).tolist()
+        samples.plan = replace(samples.plan, medians=medians)
     if not np.isnan(samples.data.min()):  # the usual case, found without a mask of the data's size
-        return
-    samples.leave_out(np.isnan(samples.data).all(axis=1), "no values")
-    gaps = np.isnan(samples.data)
-    incomplete = gaps.any(axis=1)
-    if fill and gaps.any():
-        samples.data = np.where(gaps, np.array(medians), samples.data)
+        return samples
+    samples = samples.without(np.isnan(samples.data).all(axis=1), "no values")
+    incomplete = (gaps := np.isnan(samples.data)).any(axis=1)
+    if fill and len(samples):
         samples.notes.append(f"Filled {counted(gaps.sum(), 'gap')} with the column's median.")
-    elif not len(samples) or incomplete.mean() > _MOST_ROWS_SKIPPED:
+        return replace(samples, data=np.where(gaps, np.array(medians), samples.data))
+    if not len(samples) or incomplete.mean() > _MOST_ROWS_SKIPPED:
         worst = gaps.sum(axis=0).argmax()
         raise ValueError(
             f"{incomplete.sum():,} of {len(samples):,} rows lack a value, most often in column "
             f"`{samples.columns[worst] if samples.columns else worst + 1}`; leave that column out "
             "with --ignore, or pass --fill-missing to use each column's median"
         )
-    else:
-        samples.leave_out(incomplete, "a value is missing (see --fill-missing)")
+    return samples.without(incomplete, "a value is missing (see --fill-missing)")

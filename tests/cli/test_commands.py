@@ -1,5 +1,6 @@
 """From a file to results, and from a model back to the same results."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -119,3 +120,30 @@ def test_help_and_readers_import_no_torch():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert done.stdout.count("examples:") == 6
+
+
+def test_a_dry_run_shows_the_plan_and_imports_no_torch(fuzzyext, shops):
+    Path("a.tsv").write_text("Load\n\nday\tx\ty\n13/01/24\t1,5\t2\n14/01/24\t2,5\t7\n")
+    script = (
+        "import sys, fuzzyext.cli\n"
+        "assert fuzzyext.cli.main(['series', 'a.tsv', '--dry-run']) == 0\n"
+        "assert 'torch' not in sys.modules"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    shown = subprocess.check_output([sys.executable, "-c", script], text=True, env=environment)
+    assert "--separator tab --decimal , --header 3 --layout columns --time day" in shown
+    assert "x       1.5         2.5" in shown and "row 1: above the table: Load" in shown
+    plan = shown.split("Plan: ")[1].splitlines()[0]
+    assert fuzzyext(f"series a.tsv {plan} --dry-run").out == shown
+    assert sorted(os.listdir()) == ["a.tsv", "shops.csv"]
+
+
+def test_one_recording_is_cut_into_days_and_predicted(fuzzyext, no_pictures):
+    times = pd.date_range("2024-01-01", periods=24 * 12, freq="h")
+    frame = pd.DataFrame({"time": times, "load": np.cos(times.hour / (2 + times.day % 2))})
+    frame.to_csv("load.csv.gz", index=False)
+    assert "--window 1D" in fuzzyext("series load.csv.gz", 1).err
+    fuzzyext(f"series load.csv.gz -k 2 --window 1D {FEW_STEPS}")
+    assert "12 series" in fuzzyext("predict load-clusters/model.fuzzyext load.csv.gz --dry-run").out
+    fuzzyext("predict load-clusters/model.fuzzyext load.csv.gz")
+    assert_same_results("load-clusters", "load-predicted")

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from fuzzyext.readers import read_series, table
+from fuzzyext.readers import read_series
+from tests.readers.advice import follow_advice
 
 SITES = ["north", "south", "east"]
 VALUES = np.random.default_rng(0).normal(size=(3, 8)).round(2)
@@ -82,8 +83,7 @@ def test_an_absent_row_is_a_gap_that_shifts_nothing(file, spelling):
     assert samples.summary.startswith("3 series, 6 to 8 steps, 1 channel, ids from `site`")
 
 
-def test_any_order_and_any_chunking_give_one_grid(file, monkeypatch):
-    monkeypatch.setattr(table, "_CHUNK_CELLS", 1)
+def test_any_order_gives_one_grid(file):
     random = np.random.default_rng(0)
     values = random.normal(size=(40, 2, 60)).round(3)
     meters, days = np.divmod(np.arange(40 * 60), 60)
@@ -91,7 +91,7 @@ def test_any_order_and_any_chunking_give_one_grid(file, monkeypatch):
     frame = pd.DataFrame(
         {"id": meters, "date": dates, "a": values[meters, 0, days], "b": values[meters, 1, days]}
     )
-    # The first chunks cannot tell day from month.
+    # The first rows cannot tell day from month.
     frame = frame.sample(frac=1, random_state=0).sort_values(
         "date", key=lambda d: d.str[:2], kind="stable"
     )
@@ -109,8 +109,6 @@ def test_date_and_clock_in_two_columns(file):
     frame = long(pd.date_range("2024-01-28 21:00", periods=8, freq="h"))
     frame = frame.assign(date=frame["time"].dt.date, time=frame["time"].dt.time)
     assert_array_equal(read_series(file(frame)).data[:, 0], VALUES)
-    with pytest.raises(ValueError, match="a date column and then a clock column"):
-        read_series(file(frame.assign(time=range(24))), time=["date", "time"])
 
 
 def test_ambiguous_dates(file):
@@ -250,3 +248,52 @@ def test_a_row_for_each_site_and_day(file):
     frame = in_rows([f"{hour}:00" for hour in range(8)])
     frame = pd.concat([frame.assign(date="2024-01-01"), frame.assign(date="2024-01-02")])
     assert read_series(file(frame)).ids[2:4] == ["east 2024-01-01", "north 2024-01-02"]
+
+
+@pytest.mark.parametrize("index", ["", "Unnamed: 0", "index"])
+@pytest.mark.parametrize("by_time", [False, True])
+def test_row_numbers_are_no_ids(file, index, by_time):
+    frame = long().rename(columns={"site": "Stock"})
+    frame.insert(0, index, np.tile(range(8), 3))
+    samples = read_series(file(frame.sort_values("time", kind="stable") if by_time else frame))
+    assert samples.ids == SITES and (samples.data[:, 0] == VALUES).all()
+
+
+@pytest.mark.parametrize("headings", [["Province/State", "Country/Region"], ["part", "country"]])
+def test_ids_from_several_columns(file, headings):
+    names = dict(zip(headings, [["", "North", "South"], ["Aland", "Dorne", "Dorne"]], strict=True))
+    frame = pd.concat([pd.DataFrame(names), pd.DataFrame(VALUES, columns=TIMES.date)], axis=1)
+    ids = ["Aland", "North Dorne", "South Dorne"]
+    assert read_series(file(frame)).ids == ids
+    frame = pd.concat([frame, frame[1:2].replace("Dorne", "Aland")])
+    readings = frame.melt(headings, var_name="date")
+    assert follow_advice(read_series, file(readings)).ids == [*ids, "North Aland"]
+
+
+@pytest.mark.parametrize("wind", [list("NESWNESW"), list("NNNNSSSS")])
+def test_a_remark_does_not_split_a_recording(file, wind):
+    path = file(wide().assign(wind=wind))
+    assert_array_equal(read_series(path, layout="long").data, VALUES[None])
+    assert_array_equal(follow_advice(read_series, path).data[:, 0], VALUES)
+
+
+@pytest.mark.parametrize("days_apart", [0, 9000])
+def test_an_id_that_changes_after_the_first_rows(file, days_apart):
+    times = pd.date_range("2001-01-01", periods=2100)
+    frame = pd.DataFrame({"x": "a", "date": times, "v": np.sin(np.arange(2100))})
+    other = frame.assign(x="b", date=times + pd.Timedelta(days=days_apart))
+    assert read_series(file(pd.concat([frame, other]))).data.shape == (2, 1, 2100)
+
+
+def test_a_step_of_text_is_not_dropped(file):
+    frame = in_rows(range(2001, 2009))
+    frame[2003] = ["2.2 e", "5 b", "about 7"]
+    with pytest.raises(ValueError, match="column `2003`: '2.2 e'"):
+        read_series(file(frame))
+
+
+def test_a_flag_among_the_columns_asks(file):
+    frame = pd.DataFrame({"time": range(48), "working": np.arange(48) // 24})
+    frame["hires"] = np.random.default_rng(0).integers(0, 99, 48)
+    with pytest.raises(ValueError, match="--label working"):
+        read_series(file(frame), window=24)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fuzzyext.readers import read_series, read_vectors, table
+from fuzzyext.readers import read_series, read_vectors
 
 CLEAN = """name,income,balance
 Ana,1200.5,-3.25
@@ -53,7 +53,8 @@ FORMS = {
 def test_forms_read_the_same(file, form):
     samples = read_vectors(file(FORMS[form]))
     assert (samples.ids, samples.columns) == (IDS, ["income", "balance"])
-    assert samples.data.tolist() == VALUES and not samples.skipped
+    assert samples.data.tolist() == VALUES
+    assert all(name.startswith("row ") for name, _ in samples.skipped)
 
 
 def frame():
@@ -110,18 +111,46 @@ def test_options_settle_numbers_and_encodings(file):
     assert read_vectors(path, encoding="cp1252").ids == IDS
 
 
-@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".npy", ".npz", ".ts", ".pdf"])
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".npy", ".npz", ".ts", ".gz"])
 def test_a_file_that_is_not_what_its_name_says(file, suffix):
     with pytest.raises(ValueError, match=f"data{suffix}: "):
         read_series(file(CLEAN, "data" + suffix))
 
 
-@pytest.mark.parametrize("row", [500, 501, 2500])
-def test_faults_beyond_the_first_chunk(file, monkeypatch, row):
-    monkeypatch.setattr(table, "_CHUNK_CELLS", 1)
+@pytest.mark.parametrize("row", [500, 2500])
+def test_faults_beyond_the_first_rows(file, row):
     text = io.StringIO()
     np.savetxt(text, np.random.default_rng(0).normal(size=(3000, 2)), "%.2f", ",")
     lines = ["a,b", *text.getvalue().splitlines()]
     for fault, message in [("1,2,3", "has more cells"), ("1,oops", ", column `b`")]:
         with pytest.raises(ValueError, match=f"row {row + 1} ?{message}"):
             read_vectors(file("\n".join([*lines[:row], fault, *lines[row:]])))
+
+
+@pytest.mark.parametrize("decimal", [None, "."])
+def test_one_decimal_mark_for_the_file(file, decimal):
+    with pytest.raises(ValueError, match="row 4, column `x`: '1,5'"):
+        read_vectors(file("n\tx\ty\na\t1.234\t0.5\nb\t2.345\t0.7\nc\t1,5\t0.9\n"), decimal=decimal)
+
+
+@pytest.mark.parametrize("cell", ["1,5", "1.5"])
+def test_a_decimal_mark_that_comes_late(file, cell):
+    rows = "".join(f"a;{i % 97};{i % 89}\n" for i in range(2500))
+    assert read_vectors(file(f"n;x;y\n{rows}b;{cell};2\n")).data[-1, 0] == 1.5
+
+
+def test_numbers_in_a_workbook_have_no_mark(tmp_path):
+    pd.DataFrame({"x": [1.234, "2,5"], "y": [0.125, 7.5]}).to_excel(
+        tmp_path / "a.xlsx", index=False
+    )
+    assert read_vectors(tmp_path / "a.xlsx").data.tolist() == [[1.234, 0.125], [2.5, 7.5]]
+
+
+def test_any_option_overrides_a_stored_one(file):
+    settings = read_vectors(
+        file(CLEAN, encoding="cp1252"), encoding="cp1252", na_values=4.5, fill_missing=True
+    ).settings
+    later = read_vectors(
+        file(CLEAN), like=settings, encoding="utf-8", na_values=[], fill_missing=False
+    )
+    assert later.ids == IDS and later.data.tolist() == VALUES

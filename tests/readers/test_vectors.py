@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from fuzzyext.readers import read_vectors
+from tests.readers.advice import follow_advice
 
 N = 30
 DATA = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 2)).round(2), columns=["w", "h"])
@@ -120,3 +121,23 @@ def test_arrays(tmp_path):
     np.save(tmp_path / "c.npy", np.array([{}], dtype=object))
     with pytest.raises(ValueError, match="objects"):
         read_vectors(tmp_path / "c.npy")
+
+
+@pytest.mark.parametrize("heading", ["sales target", "days since order date", "Index", "key"])
+def test_a_heading_alone_drops_no_measurement(file, heading):
+    assert read_vectors(file(with_first(heading, SCATTERED / 7))).columns == [heading, "w", "h"]
+    with pytest.raises(ValueError, match=f"`{heading}`.*--keep"):
+        read_vectors(file(with_first(heading, SCATTERED % 90)))
+
+
+def test_numbers_that_a_heading_rules_out_are_listed(file):
+    samples = read_vectors(file(with_first("class", CLASSES)))
+    assert samples.skipped_columns == [("column `class`", "its heading says label (see --columns)")]
+
+
+@pytest.mark.parametrize("order", [np.sort, np.asarray])
+def test_an_id_with_a_repeat_asks(file, order):
+    ratings = np.random.default_rng(0).integers(1, 11, (12, 4))
+    ids = order(700_000 + SCATTERED[[0, *range(11)]])
+    path = file(pd.DataFrame(ratings, ids).to_csv(header=False))
+    np.testing.assert_array_equal(follow_advice(read_vectors, path).data, ratings)
