@@ -169,7 +169,8 @@ class Head:
         own, *others = map(numbers_among, rows)
         gaps, n_finer = np.diff(own), sum(_digits(x) > _digits(own) for x in others)
         is_rounder = n_finer >= max(0.75 * len(others), 1)
-        wraps = (gaps < 0).sum() == 1 and own[-1] < own[0] and len(own) > (3 if is_rounder else 6)
+        is_count = len(own) > (3 if is_rounder or (gaps == 1).sum() == len(gaps) - 1 else 6)
+        wraps = is_count and (gaps < 0).sum() == 1 and own[-1] < own[0]  # as weeks 51, 52, 1 do
         is_ordered = (gaps >= 0).all() or (gaps < 0).all() or wraps
         return [own, *others], len(set(own)) >= 3 and bool(is_ordered), is_rounder
 

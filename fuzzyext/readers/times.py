@@ -89,7 +89,8 @@ def _choose(found: dict[str, np.ndarray], name: str, texts: pd.Index, is_known: 
         return best
     doubt = f"times such as {texts[-1]!r} in column `{name}` are ambiguous; pass "
     if best in CHOICES["date_order"] and any((found[form] != found[best]).any() for form in gaps):
-        orders = sorted(gaps, key=lambda order: gaps[order].max(initial=0) > 31 * DAY)
+        unevenness = {form: g.max() // g.min() if len(g) else 0 for form, g in gaps.items()}
+        orders = sorted(gaps, key=unevenness.__getitem__)
         raise ValueError(doubt + " or ".join(f"--date-order {order}" for order in orders))
     if best == "month-year" and len(
         gaps.get("month-day", ())

@@ -41,7 +41,12 @@ def test_real_times_order_the_steps(file, steps):
 
 @pytest.mark.parametrize(
     ("steps", "values"),
-    [("0,0.5,1,4", VALUES), ("0,2,6,24", VALUES.astype(int)), ("7,3,9,4", VALUES)],
+    [
+        ("0,0.5,1,4", VALUES),
+        ("0,2,6,24", VALUES.astype(int)),
+        ("7,3,9,4", VALUES),
+        ("51,52,1,2", VALUES.astype(int)),
+    ],
 )
 def test_numbers_that_may_be_headings_ask(file, steps, values):
     assert_whole(follow_advice(read_series, file(f"Baum,{steps}\n{body(values)}")), values)
