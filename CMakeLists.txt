@@ -23,6 +23,7 @@ if(NOT FUZZYEXT_TORCH_DIR)
 endif()
 find_python_package(pybind11 pybind11_ROOT)
 find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
 file(GLOB bind_sources CONFIGURE_DEPENDS csrc/bind/*.cpp)
 file(GLOB cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
@@ -30,7 +31,7 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS csrc/cuda/*.cu)
 
 # The bindings use only the stable ABI of torch 2.10, so the binary outlives an upgrade of torch.
 # find_package(Torch) is left out because it wants a whole CUDA toolkit.
-add_library(bindings OBJECT csrc/runtime.cpp ${bind_sources})
+add_library(bindings OBJECT csrc/runtime.cpp csrc/threads/team.cpp ${bind_sources})
 target_include_directories(bindings SYSTEM PRIVATE ${FUZZYEXT_TORCH_DIR}/include)
 target_compile_definitions(bindings PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
 target_compile_options(bindings PRIVATE -O1)
@@ -39,7 +40,8 @@ target_compile_options(bindings PRIVATE -O1)
 # first and the widest instruction set last, or an old CPU could meet instructions that it lacks.
 add_library(fuzzyext_ops SHARED $<TARGET_OBJECTS:bindings>)
 target_link_libraries(fuzzyext_ops PRIVATE
-  ${FUZZYEXT_TORCH_DIR}/lib/libtorch_cpu${CMAKE_SHARED_LIBRARY_SUFFIX} ${CMAKE_DL_LIBS})
+  ${FUZZYEXT_TORCH_DIR}/lib/libtorch_cpu${CMAKE_SHARED_LIBRARY_SUFFIX} ${CMAKE_DL_LIBS}
+  Threads::Threads)
 if(LINUX AND NOT FUZZYEXT_INSTRUMENT)
   # The static CUDA runtime must stay private, or it would clash with torch's own.
   target_link_options(fuzzyext_ops PRIVATE LINKER:-z,defs LINKER:--exclude-libs,ALL)

@@ -2,8 +2,7 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
-#include <atomic>
+#include "../threads/team.h"
 
 namespace fuzzyext {
 
@@ -49,15 +48,7 @@ void* TorchContext::allocate(int64_t bytes) {
 }
 
 void TorchContext::run(int64_t tasks, const void* closure, Task task) {
-  std::atomic<int64_t> next{0};
-  const auto work = [&](int64_t worker, int64_t /*end*/) {
-    for (int64_t i; (i = next.fetch_add(1, std::memory_order_relaxed)) < tasks;) {
-      task(closure, i, static_cast<int>(worker));
-    }
-  };
-  const int64_t workers = std::min<int64_t>(tasks, threads());
-  if (workers <= 1) return work(0, 1);
-  torch::stable::parallel_for(0, workers, 1, work);
+  run_tasks(tasks, [=](int64_t index, int worker) { task(closure, index, worker); });
 }
 
 }  // namespace fuzzyext
