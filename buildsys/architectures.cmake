@@ -1,6 +1,7 @@
 # Sets `result` to the CUDA architectures to build for. The first of these that is given decides:
 # CMAKE_CUDA_ARCHITECTURES (or CUDAARCHS), TORCH_CUDA_ARCH_LIST, the machine's GPUs, a default.
-function(choose_architectures result)
+# `known` lists those that nvcc can build, as in 75;80;90.
+function(choose_architectures result known)
   if(CMAKE_CUDA_ARCHITECTURES)
     set(chosen ${CMAKE_CUDA_ARCHITECTURES})
   elseif(NOT "$ENV{CUDAARCHS}" STREQUAL "")
@@ -23,7 +24,28 @@ function(choose_architectures result)
       set(chosen 75-real 80-real 90)
     endif()
   endif()
+  known_architectures("${chosen}" "${known}" chosen)
   set(${result} ${chosen} PARENT_SCOPE)
+endfunction()
+
+# A card that nvcc does not know gets the PTX of the highest architecture below it.
+function(known_architectures wanted known result)
+  list(SORT known COMPARE NATURAL)
+  set(found "")
+  foreach(entry ${wanted})
+    string(REGEX MATCH "^[0-9]+" number ${entry})
+    list(FIND known "${number}" place)
+    if(number AND place EQUAL -1)
+      foreach(lower ${known})
+        if(lower LESS number)
+          set(entry ${lower})
+        endif()
+      endforeach()
+    endif()
+    list(APPEND found ${entry})
+  endforeach()
+  list(REMOVE_DUPLICATES found)
+  set(${result} "${found}" PARENT_SCOPE)
 endfunction()
 
 # Turns torch's "7.0 8.6;9.0+PTX" into CMake's "86-real;90", without the cards below 7.5.

@@ -17,7 +17,9 @@ if(release LESS 12)
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/architectures.cmake)
-choose_architectures(cuda_architectures)
+execute_process(COMMAND ${FUZZYEXT_NVCC} --list-gpu-arch OUTPUT_VARIABLE listed)
+string(REGEX MATCHALL "[0-9]+" known "${listed}")
+choose_architectures(cuda_architectures "${known}")
 message(STATUS "Building CUDA kernels for ${cuda_architectures} (FUZZYEXT_CUDA=OFF skips them)")
 
 if(NOT CMAKE_CUDA_COMPILER)

@@ -36,12 +36,24 @@ FUZZYEXT_SHARED float random_unit(uint32_t bits) {
   return (static_cast<float>(static_cast<int32_t>(bits >> 9)) + 0.5f) * 0x1p-23f;
 }
 
-// out[i] = random_unit(random_bits(random_bits(random_key(*seed), stream), i))
-struct RandomUniform {
+// With key = random_bits(random_key(*seed), stream) and u(key) = random_unit(random_bits(key, i)),
+// out[i] is u(key), or by Box and Muller sqrt(-2 log u(key)) cos(pi u(scramble(~key))).
+template <bool Normal>
+struct RandomNumbers {
   const int64_t* seed;
   uint32_t stream;
   int64_t count;  // below 2^32
   float* out;
+
+  FUZZYEXT_SHARED uint32_t key() const { return random_bits(random_key(*seed), stream); }
 };
+
+// cos(pi u) for u in [0, 1], to 2e-7: Taylor's series of the sine. V is float or a vector.
+template <class V>
+FUZZYEXT_SHARED V half_turn_cosine(V u) {
+  const V x = (0.5f - u) * 3.14159265f, x2 = x * x;
+  const V tail = ((x2 * (-1.0f / 39916800) + 1.0f / 362880) * x2 - 1.0f / 5040) * x2 + 1.0f / 120;
+  return x + x * x2 * (tail * x2 - 1.0f / 6);
+}
 
 }  // namespace fuzzyext

@@ -1,4 +1,4 @@
-"""Loads the compiled kernels, and holds the switch between them and their twins."""
+"""Loads the kernels, picks the device, and holds the switch between kernels and twins."""
 
 import functools
 import importlib
@@ -34,6 +34,9 @@ class _Switch(threading.local):
 
 
 _switch = _Switch()
+_lock = threading.Lock()
+_faults: dict[torch.device, str | None] = {}
+_warned: set[torch.device] = set()
 
 
 def twins_in_use() -> bool:
@@ -65,17 +68,49 @@ def with_twin(twin: Callable[..., Any]) -> Callable[[Callable[P, R]], Callable[P
 
 
 def default_device() -> torch.device:
-    """What ``device="auto"`` means: the GPU if this install can use it, and else the CPU."""
+    """What ``device="auto"`` means: the GPU if the kernels work on it, and else the CPU."""
     if not torch.cuda.is_available():
         return torch.device("cpu")
-    if twins_in_use() or _has_kernels_for(*torch.cuda.get_device_capability()):
-        return torch.device("cuda", torch.cuda.current_device())
-    warnings.warn(
-        "fuzzyext has no CUDA kernels for this GPU, so it runs on the CPU. To use a card of "
-        "compute capability 7.5 or more, install fuzzyext again with nvcc on PATH.",
-        stacklevel=2,
-    )
+    device = torch.device("cuda", torch.cuda.current_device())
+    fault = _fault(device)
+    if fault is None:
+        return device
+    if device not in _warned:
+        _warned.add(device)
+        warnings.warn(f"running on the CPU, because {fault}", stacklevel=2)
     return torch.device("cpu")
+
+
+def proven_device(device: torch.device | str) -> torch.device:
+    """A device that was asked for, with its index. Raises ValueError if it does not work."""
+    device = torch.device(device)
+    if device.type != "cuda":
+        return device
+    if not torch.cuda.is_available() or (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device={str(device)!r} was asked for, but torch finds no such CUDA GPU")
+    if device.index is None:
+        device = torch.device("cuda", torch.cuda.current_device())
+    if fault := _fault(device):
+        raise ValueError(f"device={str(device)!r} was asked for, but {fault}")
+    return device
+
+
+def _fault(device: torch.device) -> str | None:
+    """Why a GPU cannot be used. The kernels are tried on it once in a process."""
+    if twins_in_use():
+        return None
+    if not _has_kernels_for(*torch.cuda.get_device_capability(device)):
+        return (
+            "fuzzyext has no CUDA kernels for this GPU. To use a card of compute capability 7.5 or "
+            "more, install fuzzyext again with nvcc on PATH."
+        )
+    with _lock:
+        if device not in _faults:
+            _faults[device] = importlib.import_module("fuzzyext.selftest").find_fault(device)
+    return _faults[device] and (
+        f"fuzzyext's kernels do not work on this GPU: {_faults[device]}. They need a driver "
+        f"for CUDA {extension.cuda_version}; `fuzzyext info --check` says more."
+    )
 
 
 def _has_kernels_for(major: int, minor: int) -> bool:

@@ -54,6 +54,9 @@ def test_builds_a_pure_wheel_where_there_is_no_compiler(backend, monkeypatch, tm
         ({"CUDAARCHS": "89", "TORCH_CUDA_ARCH_LIST": "8.0"}, ["9.0"], "89"),
         ({"TORCH_CUDA_ARCH_LIST": "7.0 8.6;12.0+PTX"}, ["9.0"], "86-real;120"),
         ({}, ["9.0", "9.0", "7.5"], "90;75"),
+        ({}, ["13.0", "10.3"], "120;100"),
+        ({"TORCH_CUDA_ARCH_LIST": "8.0 14.0"}, [], "80-real;120"),
+        ({"CUDAARCHS": "native"}, [], "native"),
         ({}, ["6.1"], "75-real;80-real;90"),
         ({}, [], "75-real;80-real;90"),
     ],
@@ -65,7 +68,7 @@ def test_choice_of_architectures(tmp_path, variables, cards, expected):
     script = tmp_path / "script.cmake"
     script.write_text(
         f'include("{ROOT}/buildsys/architectures.cmake")\n'
-        'choose_architectures(chosen)\nmessage("${chosen}")\n'
+        'choose_architectures(chosen "75;80;86;89;120;90;100")\nmessage("${chosen}")\n'
     )
     environment = {"PATH": str(tmp_path), **variables}
     result = subprocess.run([CMAKE, "-P", script], env=environment, capture_output=True, text=True)

@@ -1,4 +1,4 @@
-// Uniform random numbers, one for each thread.
+// Random numbers, one for each thread.
 #include "../random.h"
 #include "device.h"
 
@@ -7,19 +7,26 @@ namespace {
 
 constexpr int kThreads = 256;
 
-__global__ void uniform_kernel(RandomUniform a) {
+template <bool Normal>
+__global__ void draw_kernel(RandomNumbers<Normal> a) {
   const int64_t i = cuda::thread_index();
   if (i >= a.count) return;
-  const uint32_t key = random_bits(random_key(*a.seed), a.stream);
-  a.out[i] = random_unit(random_bits(key, static_cast<uint32_t>(i)));
+  const auto unit = [i](uint32_t key) {
+    return random_unit(random_bits(key, static_cast<uint32_t>(i)));
+  };
+  const uint32_t key = a.key();
+  a.out[i] =
+      Normal ? sqrtf(-2 * logf(unit(key))) * half_turn_cosine(unit(scramble(~key))) : unit(key);
 }
 
-void uniform(const RandomUniform& a, Context& context) {
-  cuda::launch(context, uniform_kernel, cuda::blocks_for(a.count, kThreads), kThreads, 0, a);
+template <bool Normal>
+void draw(const RandomNumbers<Normal>& a, Context& context) {
+  cuda::launch(context, draw_kernel<Normal>, cuda::blocks_for(a.count, kThreads), kThreads, 0, a);
 }
 
 }  // namespace
 
-FUZZYEXT_KERNEL(RandomUniform, uniform)
+FUZZYEXT_KERNEL(RandomNumbers<false>, draw)
+FUZZYEXT_KERNEL(RandomNumbers<true>, draw)
 
 }  // namespace fuzzyext

@@ -6,7 +6,7 @@ from fuzzyext.ops.fcm import fcm_centers, fcm_distances, fcm_memberships, fcm_st
 from fuzzyext.ops.loss import hierarchical_contrastive_loss
 from fuzzyext.ops.mixing import mix_hard_negatives
 from fuzzyext.ops.neighbors import nearest_neighbors
-from fuzzyext.ops.random import random_uniform
+from fuzzyext.ops.random import random_normal, random_uniform
 
 __all__ = [
     "kernel_shares",
@@ -20,5 +20,6 @@ __all__ = [
     "hierarchical_contrastive_loss",
     "mix_hard_negatives",
     "nearest_neighbors",
+    "random_normal",
     "random_uniform",
 ]

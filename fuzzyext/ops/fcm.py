@@ -10,6 +10,7 @@ from torch import Tensor
 from fuzzyext.backend import HAS_KERNELS, with_twin
 from fuzzyext.ops import fcm_rules
 from fuzzyext.ops.guards import refuse_tangents
+from fuzzyext.ops.scalars import scalar, variant
 from fuzzyext.reference import fcm as reference
 
 _ops = torch.ops.fuzzyext
@@ -43,8 +44,9 @@ def fcm_memberships(x: Tensor, centers: Tensor, m: float) -> Tensor:
         Rows sum to 1. A point on a centre belongs to it, is split evenly among equal centres,
         and has a zero gradient.
     """
-    refuse_tangents(x, centers)
-    return _ops.fcm_memberships.default(x, centers, m)
+    refuse_tangents(x, centers, m)
+    op, m = variant("fcm_memberships", scalar(m, "m"))
+    return op(x, centers, m)
 
 
 @with_twin(reference.fcm_centers)
@@ -65,8 +67,9 @@ def fcm_centers(
     tensor of shape [..., K, D]
         Zero for a cluster with no weight. Differentiable in all three tensors.
     """
-    refuse_tangents(x, memberships, sample_weight)
-    return _ops.fcm_centers.default(x, memberships, m, sample_weight)[0]
+    refuse_tangents(x, memberships, m, sample_weight)
+    op, m = variant("fcm_centers", scalar(m, "m"))
+    return op(x, memberships, m, sample_weight)[0]
 
 
 @with_twin(reference.fcm_step)
@@ -90,7 +93,8 @@ def fcm_step(
     objective : tensor of shape [...]
         ``sum(w * u ** m * |x - center| ** 2)`` at the input centres, in at least float32.
     """
-    return _ops.fcm_step.default(x, centers, m, sample_weight)
+    op, m = variant("fcm_step", scalar(m, "m", constant=True))
+    return op(x, centers, m, sample_weight)
 
 
 @with_twin(reference.fcm_sums)
@@ -107,4 +111,5 @@ def fcm_sums(
         Of ``w * u ** m``.
     objective : tensor of shape [...]
     """
-    return _ops.fcm_sums.default(x, centers, m, sample_weight)
+    op, m = variant("fcm_sums", scalar(m, "m", constant=True))
+    return op(x, centers, m, sample_weight)

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fuzzyext.ops import scalars
 from fuzzyext.ops.guards import require_one_device
 from fuzzyext.reference import fcm as reference
 
 Gradients = tuple[Tensor | None, ...]
 
-_ops = torch.ops.fuzzyext
 _library = torch.library.Library("fuzzyext", "IMPL")
 
 
@@ -26,20 +26,18 @@ def register() -> None:
         "fcm_centers": _fake_centers,
         "fcm_centers_backward": _fake_centers_backward,
     }
+    gradients = {
+        "fcm_memberships": (_memberships_backward, _save_for_memberships),
+        "fcm_centers": (_centers_backward, _save_for_centers),
+    }
     for name, fake in fakes.items():
-        torch.library.register_fake(f"fuzzyext::{name}", fake)
-        if not name.endswith("backward"):
+        for full_name in scalars.register(name, fake, *gradients.get(name, ())):
+            if name.endswith("backward"):
+                continue
             for device in ("cpu", "cuda"):
-                torch.library.register_autocast(f"fuzzyext::{name}", device, torch.float32)
-    torch.library.register_autograd(
-        "fuzzyext::fcm_memberships", _memberships_backward, setup_context=_save_for_memberships
-    )
-    torch.library.register_autograd(
-        "fuzzyext::fcm_centers", _centers_backward, setup_context=_save_for_centers
-    )
-    # These have no gradient. Falling through says so at no cost to a call.
-    for name in ("fcm_distances", "fcm_sums", "fcm_step"):
-        _library.impl(name, torch.library.fallthrough_kernel, "Autograd")
+                torch.library.register_autocast(full_name, device, torch.float32)
+            if name not in gradients:  # falling through says so at no cost to a call
+                _library.impl(full_name, torch.library.fallthrough_kernel, "Autograd")
 
 
 def _batch(x: Tensor, other: Tensor, sample_weight: Tensor | None = None) -> torch.Size:
@@ -121,7 +119,8 @@ def _memberships_backward(ctx: Any, grad: Tensor) -> Gradients:
         )[1]
         return *twin_backward(grad), None
     wanted = ctx.needs_input_grad[:2]
-    gradients = _ops.fcm_memberships_backward.default(grad, x, centers, ctx.m, *wanted)
+    op, m = scalars.variant("fcm_memberships_backward", ctx.m)
+    gradients = op(grad, x, centers, m, *wanted)
     return *_summed_to(gradients, (x, centers), wanted), None
 
 
@@ -148,9 +147,8 @@ def _centers_backward(ctx: Any, grad: Tensor, *_: Tensor) -> Gradients:
         pull, exact = grad / totals, sums / totals
         centers = exact.to(x.dtype)
         offset = torch.linalg.vecdot(exact - centers, pull)
-        per_problem = _ops.fcm_centers_backward.default(
-            pull, offset, centers, x, memberships, ctx.m, weight, *wanted
-        )
+        op, m = scalars.variant("fcm_centers_backward", ctx.m)
+        per_problem = op(pull, offset, centers, x, memberships, m, weight, *wanted)
         gradients = _summed_to(per_problem, (x, memberships, weight), wanted)
     return gradients[0], gradients[1], None, gradients[2]
 

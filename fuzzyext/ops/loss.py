@@ -7,6 +7,7 @@ from torch import Tensor
 
 from fuzzyext.backend import HAS_KERNELS, with_twin
 from fuzzyext.ops.guards import refuse_tangents, require_one_device
+from fuzzyext.ops.scalars import register, scalar, variant
 from fuzzyext.reference import loss as reference
 from fuzzyext.reference.batch import as_int64, as_seed, check_loss, widen
 
@@ -59,19 +60,20 @@ def hierarchical_contrastive_loss(
     """
     check_loss(mix, temperature)
     b, c, a = widen(zb, "zb"), widen(zc, "zc"), None if za is None else widen(za, "za")
-    refuse_tangents(b, c, a)
+    refuse_tangents(b, c, a, mix, temperature)
     with_gradients = torch.is_grad_enabled() and (
         b.requires_grad or c.requires_grad or (a is not None and a.requires_grad)
     )
-    loss, _ = torch.ops.fuzzyext.contrastive_loss.default(
+    scalars = scalar(0.0 if mix is None else mix, "mix"), scalar(temperature, "temperature")
+    op, *numbers = variant("contrastive_loss", *scalars)
+    loss, _ = op(
         b,
         c,
         a,
         as_int64(labels, "labels", zb),
         as_int64(lengths, "lengths", zb),
         None if mix is None else as_seed(seed, zb),
-        0.0 if mix is None else mix,
-        temperature,
+        *numbers,
         bool(cluster_pairs),
         with_gradients,
     )
@@ -97,12 +99,12 @@ def _backward(ctx: Any, upstream: Tensor | None, _: None) -> tuple[Tensor | None
     return scaled + (None,) * (len(ctx.needs_input_grad) - len(scaled))
 
 
-if HAS_KERNELS:
-    torch.library.register_autograd("fuzzyext::contrastive_loss", _backward, setup_context=_save)
+def _fake(zb: Tensor, zc: Tensor, za: Tensor | None, *rest: Any) -> tuple[Tensor, Tensor]:
+    require_one_device(zb, zc, za, *rest)
+    with_gradients = rest[-1]
+    views = 2 if za is None else 3
+    return zb.new_empty(()), zb.new_empty((views if with_gradients else 0, *zb.shape))
 
-    @torch.library.register_fake("fuzzyext::contrastive_loss")
-    def _(zb: Tensor, zc: Tensor, za: Tensor | None, *rest: Any) -> tuple[Tensor, Tensor]:
-        require_one_device(zb, zc, za, *rest)
-        with_gradients = rest[-1]
-        views = 2 if za is None else 3
-        return zb.new_empty(()), zb.new_empty((views if with_gradients else 0, *zb.shape))
+
+if HAS_KERNELS:
+    register("contrastive_loss", _fake, _backward, _save)

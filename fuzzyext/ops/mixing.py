@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from fuzzyext.backend import HAS_KERNELS, with_twin
 from fuzzyext.ops.guards import refuse_tangents, require_one_device
+from fuzzyext.ops.scalars import register, scalar, variant
 from fuzzyext.reference import mixing as reference
 from fuzzyext.reference.batch import Level, as_int64, as_seed, check_mixing, widen
 
@@ -52,8 +52,9 @@ def mix_hard_negatives(
     [8.0, 2.0]
     """
     check_mixing(level, mix)
-    refuse_tangents(z)
-    mixed = torch.ops.fuzzyext.mix_hard_negatives.default(
+    refuse_tangents(z, mix)
+    op, mix = variant("mix_hard_negatives", scalar(mix, "mix"))
+    mixed = op(
         widen(z, "z"),
         as_int64(labels, "labels", z),
         as_int64(lengths, "lengths", z),
@@ -72,16 +73,15 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
     """The op is linear, so its backward pass is its transpose, to any order."""
-    gradient = torch.ops.fuzzyext.mix_hard_negatives.default(
-        upstream, *ctx.saved_tensors, ctx.mix, ctx.across_series, not ctx.transpose
-    )
+    op, mix = variant("mix_hard_negatives", ctx.mix)
+    gradient = op(upstream, *ctx.saved_tensors, mix, ctx.across_series, not ctx.transpose)
     return gradient, None, None, None, None, None, None
 
 
-if HAS_KERNELS:
-    torch.library.register_autograd("fuzzyext::mix_hard_negatives", _backward, setup_context=_save)
+def _fake(z: Tensor, *rest: Any) -> Tensor:
+    require_one_device(z, *rest)
+    return z.new_empty(z.shape)
 
-    @torch.library.register_fake("fuzzyext::mix_hard_negatives")
-    def _(z: Tensor, *rest: Any) -> Tensor:
-        require_one_device(z, *rest)
-        return z.new_empty(z.shape)
+
+if HAS_KERNELS:
+    register("mix_hard_negatives", _fake, _backward, _save)

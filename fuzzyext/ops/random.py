@@ -24,8 +24,18 @@ def random_uniform(seed: Tensor, stream: int, shape: Sequence[int]) -> Tensor:
     return torch.ops.fuzzyext.random_uniform.default(seed, stream, shape)
 
 
+@with_twin(reference.random_normal)
+def random_normal(seed: Tensor, stream: int, shape: Sequence[int]) -> Tensor:
+    """Float32 standard normal values, the same on every device to within rounding.
+
+    The arguments are those of :func:`random_uniform`, with which it must not share a stream.
+    """
+    return torch.ops.fuzzyext.random_normal.default(seed, stream, shape)
+
+
 if HAS_KERNELS:
 
+    @torch.library.register_fake("fuzzyext::random_normal")
     @torch.library.register_fake("fuzzyext::random_uniform")
     def _(seed: Tensor, stream: int, shape: Sequence[int]) -> Tensor:
         return seed.new_empty(shape, dtype=torch.float32)

@@ -6,7 +6,7 @@ from fuzzyext.reference.fcm import fcm_centers, fcm_distances, fcm_memberships, 
 from fuzzyext.reference.loss import hierarchical_contrastive_loss
 from fuzzyext.reference.mixing import mix_hard_negatives
 from fuzzyext.reference.neighbors import nearest_neighbors
-from fuzzyext.reference.random import random_uniform
+from fuzzyext.reference.random import random_normal, random_uniform
 
 __all__ = [
     "kernel_shares",
@@ -20,5 +20,6 @@ __all__ = [
     "hierarchical_contrastive_loss",
     "mix_hard_negatives",
     "nearest_neighbors",
+    "random_normal",
     "random_uniform",
 ]

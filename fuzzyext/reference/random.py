@@ -33,6 +33,16 @@ def random_below(bits: Tensor, n: Tensor | int) -> Tensor:
 
 def random_uniform(seed: Tensor, stream: int, shape: Sequence[int]) -> Tensor:
     """Twin of :func:`fuzzyext.ops.random_uniform`."""
-    index = torch.arange(math.prod(shape), device=seed.device).reshape(tuple(shape))
-    bits = random_bits(random_bits(random_key(seed), stream), index)
-    return ((bits >> 9).float() + 0.5) * 2.0**-23
+    return _uniform(random_bits(random_key(seed), stream), shape)
+
+
+def random_normal(seed: Tensor, stream: int, shape: Sequence[int]) -> Tensor:
+    """Twin of :func:`fuzzyext.ops.random_normal`."""
+    key = random_bits(random_key(seed), stream)
+    radius = (-2 * _uniform(key, shape).log()).sqrt()
+    return radius * (math.pi * _uniform(_scramble(key ^ _LOW), shape)).cos()
+
+
+def _uniform(key: Tensor, shape: Sequence[int]) -> Tensor:
+    index = torch.arange(math.prod(shape), device=key.device).reshape(tuple(shape))
+    return ((random_bits(key, index) >> 9).float() + 0.5) * 2.0**-23

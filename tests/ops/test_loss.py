@@ -186,6 +186,7 @@ def test_compiles_as_one_graph(device):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.graph
 def test_replays_in_a_cuda_graph_with_new_lengths_and_seed():
     views = [z.detach().nan_to_num().requires_grad_() for z in MIXED.views("cuda", torch.float32)]
     batch = MIXED.batch("cuda") | {"seed": torch.tensor(0, device="cuda")}

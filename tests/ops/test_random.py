@@ -10,6 +10,15 @@ def test_matches_twin(target, shape, seed):
     seed = torch.tensor(seed)
     got = ops.random_uniform(seed.to(target), 3, shape)
     assert torch.equal(got.cpu(), reference.random_uniform(seed, 3, shape))
+    got = ops.random_normal(seed.to(target), 3, shape)
+    torch.testing.assert_close(got.cpu(), reference.random_normal(seed, 3, shape))
+
+
+@pytest.mark.large
+def test_normal_values_follow_the_bell():
+    values = ops.random_normal(torch.tensor(0), 0, [200_000]).sort().values
+    assert (torch.special.ndtr(values) - torch.linspace(0, 1, len(values))).abs().max() < 0.004
+    assert values[0] < -4 and values[-1] > 4
 
 
 def test_neighbouring_seeds_streams_and_indices_are_independent():
