@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from fuzzyext.spectral.space import Space
 from joblib import Parallel, delayed
 from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans
@@ -29,7 +30,6 @@ from benchmarks.record import RESULTS, record
 from fuzzyext import FCACC
 from fuzzyext.series.data import Series
 from fuzzyext.series.recipe import default_recipe
-from fuzzyext.spectral.space import Space
 
 KEY = ["variant", "set", "seed"]
 CONSTANT_KS = (2, 3, 4, 6, 8, 10, 14)

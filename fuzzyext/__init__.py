@@ -8,13 +8,16 @@ from typing import Any
 __path__ = pkgutil.extend_path(__path__, __name__)
 __version__ = "0.1.0"
 
+# The estimator for each kind of data.
+ESTIMATORS = {"series": "FCACC", "images": "DAFC", "vectors": "FuzzyCMeans"}
+
 # Imported on first use, so that `import fuzzyext` does not wait for torch.
 _HOMES = {
     "DAFC": "fuzzyext.images",
     "FCACC": "fuzzyext.series",
     "FuzzyCMeans": "fuzzyext.fcm.estimator",
     "build_info": "fuzzyext.backend",
-    "load": "fuzzyext.modelfile",
+    "load": "fuzzyext.modelfile.models",
     "use_twins": "fuzzyext.backend",
 }
 _MODULES = ("metrics", "ops", "plot", "readers", "reference", "report")

@@ -1,14 +1,12 @@
-"""What the three estimators share: prediction, scores, seeds, devices and saving."""
+"""What the three estimators share: prediction, scores, the verdict on structure, and saving."""
 
 import copy
 import math
-import operator
 import os
-import secrets
 import warnings
 from collections.abc import Iterable, Iterator
-from numbers import Integral
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,277 +16,262 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from typing_extensions import Self
 
-from fuzzyext import modelfile
-from fuzzyext.backend import default_device
-from fuzzyext.fcm.ranks import Ranks
-from fuzzyext.ops import fcm_distances, fcm_memberships, fcm_sums
+from fuzzyext import checks, records
+from fuzzyext.columns import Column, stack
+from fuzzyext.fcm.starts import kmeans
+from fuzzyext.modelfile import models
+from fuzzyext.validity import stability as resampling
+from fuzzyext.validity.stability import Structure
 
-Chunk = tuple[Tensor, Tensor | None]
-# A cluster with under this share of the mean size is a handful of outliers, not a group.
-STRAY_SHARE = 0.02
+FEWEST_HIDDEN = 5  # a mean of fewer samples gives them away
+
+
+class Labelled(NamedTuple):
+    """The results for the training samples."""
+
+    memberships: np.ndarray
+    labels: np.ndarray
+    scores: np.ndarray
 
 
 class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
-    """A model that maps samples to points, and holds FCM centres among those points.
+    """A model that maps samples to points, and gives each point its memberships.
 
-    A subclass supplies ``fit``, ``transform`` and ``_locate``. Its ``fit`` ends with ``_finish``,
-    or with ``_commit`` if it has labelled the training data itself. Fitted attributes hold what
-    :mod:`fuzzyext.modelfile` can store; anything rebuilt from them belongs in ``_cache``.
+    A subclass supplies ``fit``, ``transform``, ``_prepare``, ``_points`` and ``_judged``. Its
+    ``fit`` ends with ``_commit``. It annotates each fitted attribute as :mod:`fuzzyext.records`
+    describes; anything rebuilt from them belongs in ``_cache``.
+
+    ``clusters_`` is a record with ``sizes``, the number of samples behind each point that it
+    holds, and the methods ``memberships``, ``assess`` and ``objective``.
     """
 
     device: Any
     random_state: Any
-    cluster_centers_: np.ndarray
-    labels_: np.ndarray
-    memberships_: np.ndarray
+    clusters_: Any
+    n_clusters_: int
     m_: float
+    objective_: float
+    k_scores_: dict[int, float]
+    history_: dict[str, list[Any]]
+    metadata_: Any
+    cluster_names_: Annotated[np.ndarray, "K", str] | None
+    cluster_sizes_: Annotated[np.ndarray, "K", int]
+    labels_: Annotated[np.ndarray, "N", int]
+    memberships_: Annotated[np.ndarray, "N K"]
+    score_samples_: Annotated[np.ndarray, "N"]
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each sample's cluster [N]: the one in which its membership is highest."""
-        X = self._checked(X)
-        return stack((u.argmax(1) for u in self._memberships(X)), X)
+        data = self._checked(X)
+        with self._working():
+            return stack((u.argmax(1) for u in self._memberships(data)), data)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the memberships [N, K]. Each row sums to 1."""
-        X = self._checked(X)
-        return stack(self._memberships(X), X)
+        data = self._checked(X)
+        with self._working():
+            return stack(self._memberships(data), data)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return a score [N] that is low for samples that fit no cluster."""
-        X = self._checked(X)
-        return self._outlier_scores(X)
+        data = self._checked(X)
+        with self._working():
+            return stack((scores for _, scores in self._assessments(self._points(data))), data)
 
     def assess(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return ``predict_proba(X)`` and ``score_samples(X)``, in one pass over the samples."""
-        X = self._checked(X)
-        memberships, outlier_scores = Column(X), Column(X)
-        groups = np.flatnonzero(self._groups()).tolist()
-        for points, centers, scores in self._with_centers(X):
-            memberships.append(_finite(fcm_memberships(points, centers, self.m_)))
-            scores = _closeness(points, centers[groups]) if scores is None else scores
-            outlier_scores.append(_numpy(scores))
-        return memberships.values(), outlier_scores.values()
+        data = self._checked(X)
+        with self._working():
+            memberships, _, scores = self._labelled(self._points(data), data)
+        return memberships, scores
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return minus the FCM objective of ``X`` at the fitted centres. ``y`` is ignored."""
-        X = self._checked(X)
-        weights = check_weights(sample_weight, operator.length_hint(X))
+        """Return minus the FCM objective of ``X`` at the fitted clusters. ``y`` is ignored."""
+        data = self._checked(X)
+        weights = checks.check_weights(sample_weight, len(data))
         objective, start = 0.0, 0
-        for points, centers, _ in self._with_centers(X):
-            part = None if weights is None else weights[start : start + len(points)].to(points)
-            objective += float(fcm_sums(points, centers, self.m_, part)[2])
-            start += len(points)
+        with self._working():
+            clusters = records.moved(self.clusters_, self._device())
+            for points in self._points(data):
+                part = None if weights is None else weights[start : start + len(points)].to(points)
+                objective += float(clusters.objective(points, self.m_, part))
+                start += len(points)
         return -objective
 
-    def save(self, path: str | os.PathLike[str], metadata: dict[str, Any] | None = None) -> None:
+    def stability(self, X: Any) -> np.ndarray:
+        """Return how well each cluster comes back when ``X`` is resampled: [K], from 0 to 1.
+
+        Twelve times, 80% of up to 2,000 samples are partitioned afresh, with no training. A
+        cluster's stability is its mean Jaccard index with the closest of the new clusters.
+        """
+        data = self._checked(X)
+        with self._working():
+            return resampling.stability(*self._judged(data), self.n_clusters_, self._partition)
+
+    def structure(self, X: Any) -> Structure:
+        """Say whether the clusters of ``X`` are groups, or only a way to divide it.
+
+        ``is_clear`` is true if the clusters are stable, and the data thins out between them more
+        than a structureless cloud does. See :class:`fuzzyext.validity.stability.Structure`.
+        """
+        data = self._checked(X)
+        with self._working():
+            points, labels = self._judged(data)
+            stabilities = resampling.stability(points, labels, self.n_clusters_, self._partition)
+            return resampling.structure(points, labels, stabilities)
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        metadata: dict[str, Any] | None = None,
+        *,
+        results: bool = False,
+    ) -> None:
         """Write the fitted model to one file, atomically. :func:`fuzzyext.load` opens it.
 
-        ``metadata`` is a dict of plain values that comes back as ``metadata_``.
+        By default the file holds what ``predict`` needs, and no single training sample; a warning
+        says when that cannot be. ``results=True`` adds ``labels_``, ``memberships_`` and the other
+        results for the training samples, from which those may be rebuilt. ``metadata`` is a dict
+        of plain values that comes back as ``metadata_``.
         """
         check_is_fitted(self)
-        settings = self.get_params(deep=False)
-        fitted = {name: value for name, value in vars(self).items() if self._is_state(name)}
-        fitted = {name: value for name, value in fitted.items() if name not in settings}
-        fitted["metadata_"] = fitted.get("metadata_", {}) if metadata is None else metadata
-        modelfile.write_model(path, type(self), settings, fitted)
+        sizes = self.clusters_.sizes
+        if not results and bool(((sizes > 0) & (sizes < FEWEST_HIDDEN)).any()):
+            cause = f"a cluster has fewer than {FEWEST_HIDDEN} members"
+            cause = getattr(self.clusters_, "exposure", cause)
+            warnings.warn(
+                f"the saved model gives single training samples away, since {cause}: "
+                "share it only as you would the data",
+                stacklevel=2,
+            )
+        models.save(self, path, metadata, results)
+
+    def check_state(self) -> None:
+        """Raise if the parts of a model that came from a file do not fit together."""
+        if self.n_clusters_ != len(self.cluster_sizes_) or not 1 < self.m_ < math.inf:
+            raise ValueError(f"it has n_clusters_={self.n_clusters_} and m_={self.m_}")
+        with own_modes(torch.device("cpu")):
+            _finite(self.clusters_.assess(self._blank_point(), self.m_)[0])
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__().items()
         return {n: v.cpu() if isinstance(v, Tensor) else v for n, v in state if n != "_cache"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """A model that was fitted on a GPU runs on a machine without that GPU."""
         super().__setstate__(state)
-        self._leave_absent_device()
+        name, _, index = str(self.device).partition(":")
+        if name == "cuda" and int(index or 0) >= torch.cuda.device_count():
+            self.device = "auto"
+
+    def __getattr__(self, name: str) -> Any:
+        is_fitted = "clusters_" in vars(self) and name.endswith("_") and not name.startswith("_")
+        if is_fitted and records.has_row_per_sample(models.attributes(type(self)).get(name)):
+            raise AttributeError(
+                f"{name} was not saved with this model: call predict, or save with results=True"
+            )
+        return object.__getattribute__(self, name)
 
     # For subclasses.
 
     def _prepare(self, X: Any) -> Any:
-        """Check new samples and convert them for ``_locate``."""
-        return X
-
-    def _locate(self, X: Any) -> Iterator[Chunk]:
-        """Yield points [n, D] in cluster space, with outlier scores [n] or None for the default."""
+        """Check new samples and convert them for ``_points``. The result has a length."""
         raise NotImplementedError
 
-    def _centers(self) -> np.ndarray:
-        """The centres in cluster space."""
-        return self.cluster_centers_
+    def _points(self, data: Any) -> Iterator[Tensor]:
+        """Yield the samples' points [n, D] in order, on the model's device."""
+        raise NotImplementedError
+
+    def _judged(self, data: Any) -> tuple[Tensor, Tensor]:
+        """A bounded sample of the points on the CPU, with their labels."""
+        raise NotImplementedError
+
+    def _blank_point(self) -> Tensor:
+        """The point [1, D] of a sample of zeros, on the CPU."""
+        raise NotImplementedError
+
+    def _partition(self, points: Tensor, n_clusters: int, seed: int) -> Tensor:
+        """Label ``points`` afresh, as ``fit`` would."""
+        return kmeans(points, n_clusters, seed)[1]
 
     def _device(self) -> torch.device:
-        return resolve_device(self.device)
+        return checks.resolve_device(self.device)
 
-    def _seed(self) -> int:
-        return resolve_seed(self.random_state)
-
-    def _commit(self, **fitted: Any) -> Self:
-        """Replace the fitted attributes, all at once. Warns if some clusters are empty."""
-        if "labels_" in fitted:
-            sizes = fitted.get("cluster_sizes_")
-            wanted = len(fitted["cluster_centers_"])
-            if sizes is None:
-                sizes = fitted["cluster_sizes_"] = np.bincount(fitted["labels_"], minlength=wanted)
-            if (found := int(np.count_nonzero(sizes))) < wanted:
-                warnings.warn(
-                    f"only {found} distinct cluster{'s' * (found > 1)} found, fewer than "
-                    f"n_clusters={wanted}: the data may hold too few different samples",
-                    ConvergenceWarning,
-                    stacklevel=3,
-                )
-        kept = {n: v for n, v in vars(self).items() if not n.endswith("_") and n != "_cache"}
-        self.__dict__ = kept | fitted
-        return self
-
-    def _finish(self, X: Any, ranks: Ranks | None = None, **fitted: Any) -> Self:
-        """Label the training data ``X`` with the ``fitted`` attributes, then commit them all.
-
-        Adds ``labels_``, ``memberships_``, ``score_samples_``, ``cluster_sizes_`` and
-        ``n_clusters_``. ``X`` is in the form that ``_locate`` takes.
-        """
-        draft = copy.copy(self)._commit(**fitted)
-        n_clusters = len(draft.cluster_centers_)
-        columns = [Column(X) for _ in range(3)]
-        by_distance = False
-        for points, centers, scores in draft._with_centers(X):
-            by_distance = scores is None
-            u = _finite(fcm_memberships(points, centers, draft.m_))
-            scores = _closeness(points, centers) if scores is None else scores
-            for column, part in zip(columns, (u, u.argmax(1), _numpy(scores)), strict=True):
-                column.append(part)
-        memberships, labels, outlier_scores = (column.values() for column in columns)
-        (sizes,) = (ranks or Ranks()).add(torch.tensor(np.bincount(labels, minlength=n_clusters)))
-        draft.cluster_sizes_ = sizes.numpy()
-        if by_distance and not draft._groups().all():
-            outlier_scores = draft._outlier_scores(X)
-        return self._commit(
-            **fitted,
-            labels_=labels,
-            memberships_=memberships,
-            score_samples_=outlier_scores,
-            cluster_sizes_=draft.cluster_sizes_,
-            n_clusters_=n_clusters,
-        )
-
-    # Internals.
-
-    @staticmethod
-    def _is_state(name: str) -> bool:
-        return name != "_cache" and not name.startswith(("_sk", "_metadata_request", "_parent"))
-
-    def _leave_absent_device(self) -> None:
-        """Let a model that was fitted on a GPU run on a machine without that GPU."""
-        name, _, index = str(self.device).partition(":")
-        if name == "cuda" and int(index or 0) >= torch.cuda.device_count():
-            self.device = "auto"
+    def _working(self) -> Any:
+        return own_modes(self._device())
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
         return self._prepare(X)
 
-    def _with_centers(self, X: Any) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
-        centers = torch.tensor(self._centers())
-        for points, scores in self._locate(X):
-            centers = centers.to(points.device)
-            yield points.detach(), centers.to(points.dtype), scores
+    def _draft(self, **fitted: Any) -> Self:
+        """A copy with these fitted attributes and no others."""
+        return copy.copy(self)._replace(fitted)
 
-    def _memberships(self, X: Any) -> Iterator[np.ndarray]:
-        for points, centers, _ in self._with_centers(X):
-            yield _finite(fcm_memberships(points, centers, self.m_))
+    def _labelled(self, points: Iterable[Tensor], data: Any) -> Labelled:
+        columns = [Column(data) for _ in Labelled._fields]
+        for u, scores in self._assessments(points):
+            for column, part in zip(columns, (u, u.argmax(1), scores), strict=True):
+                column.append(part)
+        return Labelled(*(column.values() for column in columns))
 
-    def _groups(self) -> np.ndarray:
-        """Which clusters are real groups. A far outlier wins a centre, and must not score well."""
-        sizes = self.cluster_sizes_
-        return sizes >= min(max(STRAY_SHARE * sizes.mean(), 2), sizes.max())
+    def _commit(self, draft: Self, results: Labelled, warning: str | None, **more: Any) -> Self:
+        """Take the draft's fitted attributes and the results, all at once. Warns first, also of
+        empty clusters, so that a warning turned into an error changes nothing."""
+        wanted = results.memberships.shape[1]
+        fitted = {
+            "n_clusters_": wanted,
+            "cluster_names_": None,
+            "cluster_sizes_": np.bincount(results.labels, minlength=wanted),
+            "labels_": results.labels,
+            "memberships_": results.memberships,
+            "score_samples_": results.scores,
+            **{name: value for name, value in vars(draft).items() if name.endswith("_")},
+            **more,
+        }
+        if (found := int(np.count_nonzero(fitted["cluster_sizes_"]))) < wanted:
+            warnings.warn(
+                f"only {found} distinct cluster{'s' * (found > 1)} found, fewer than "
+                f"n_clusters={wanted}: the data may hold too few different samples",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        if warning:
+            warnings.warn(warning, stacklevel=3)
+        return self._replace(fitted)
 
-    def _outlier_scores(self, X: Any) -> np.ndarray:
-        groups = np.flatnonzero(self._groups()).tolist()
-        parts = (
-            _closeness(points, centers[groups]) if scores is None else scores
-            for points, centers, scores in self._with_centers(X)
-        )
-        return stack(map(_numpy, parts), X)
+    # Internals.
 
+    def _replace(self, fitted: dict[str, Any]) -> Self:
+        kept = {n: v for n, v in vars(self).items() if not n.endswith("_") and n != "_cache"}
+        self.__dict__ = kept | fitted
+        return self
 
-class Column:
-    """Collects chunks of results for the samples ``X`` in one array, with no second copy."""
+    def _memberships(self, data: Any) -> Iterator[np.ndarray]:
+        clusters = records.moved(self.clusters_, self._device())
+        return (_finite(clusters.memberships(points, self.m_)) for points in self._points(data))
 
-    def __init__(self, X: Any) -> None:
-        self.expected = operator.length_hint(X)
-        self.array = np.empty(0)
-        self.filled = 0
-
-    def append(self, part: np.ndarray) -> None:
-        end = self.filled + len(part)
-        if not self.filled:
-            self.array = np.empty((max(self.expected, end), *part.shape[1:]), part.dtype)
-        elif end > len(self.array):
-            self.array.resize((2 * end, *part.shape[1:]), refcheck=False)
-        self.array[self.filled : end] = part
-        self.filled = end
-
-    def values(self) -> np.ndarray:
-        self.array.resize((self.filled, *self.array.shape[1:]), refcheck=False)
-        return self.array
-
-
-def stack(parts: Iterable[np.ndarray], X: Any) -> np.ndarray:
-    """Join chunks of results for the samples ``X``."""
-    column = Column(X)
-    for part in parts:
-        column.append(part)
-    return column.values()
-
-
-def resolve_device(device: Any) -> torch.device:
-    """Turn ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"`` into a device that is present."""
-    name, colon, index = str(device).partition(":")
-    if name not in ("auto", "cpu", "cuda") or (colon and not index.isdecimal()):
-        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}")
-    if name == "cpu" or (name == "auto" and default_device().type == "cpu"):
-        return torch.device("cpu")
-    if not torch.cuda.is_available() or int(index or 0) >= torch.cuda.device_count():
-        raise ValueError(f"device={str(device)!r} was asked for, but torch finds no such CUDA GPU")
-    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+    def _assessments(self, chunks: Iterable[Tensor]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        clusters = records.moved(self.clusters_, self._device())
+        for points in chunks:
+            memberships, scores = clusters.assess(points, self.m_)
+            yield _finite(memberships), scores.cpu().numpy()
 
 
-def resolve_seed(random_state: Any) -> int:
-    """Turn ``random_state`` into a seed. None takes one from the system, not from NumPy."""
-    if random_state is None:
-        return secrets.randbits(31)
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    if isinstance(random_state, Integral) and 0 <= int(random_state) < 2**63:
-        return int(random_state)
-    raise ValueError(
-        "random_state must be None, a non-negative integer or a NumPy generator; "
-        f"got {random_state!r}"
-    )
-
-
-def check_weights(sample_weight: Any, n_samples: int) -> Tensor | None:
-    """Return the weights as a float64 CPU tensor [N], or None if none were given."""
-    if sample_weight is None:
-        return None
-    if isinstance(sample_weight, Tensor):
-        sample_weight = sample_weight.detach().to("cpu", torch.float64)
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    if weights.shape not in ((), (n_samples,)):
-        raise ValueError(f"sample_weight has shape {weights.shape}, expected ({n_samples},)")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError("sample_weight must be finite and not negative")
-    return torch.from_numpy(np.broadcast_to(weights, n_samples).copy())
-
-
-def _closeness(points: Tensor, centers: Tensor) -> Tensor:
-    return fcm_distances(points, centers).amin(1).sqrt_().neg_()
-
-
-def _numpy(values: Tensor) -> np.ndarray:
-    return values.detach().cpu().numpy()
+@contextmanager
+def own_modes(device: torch.device) -> Iterator[None]:
+    """Shield the work from the caller's autocast and inference modes. Some of it is always on the
+    CPU."""
+    with ExitStack() as modes:
+        modes.enter_context(torch.inference_mode(False))
+        modes.enter_context(torch.no_grad())
+        for kind in {"cpu", device.type}:
+            modes.enter_context(torch.autocast(kind, enabled=False))
+        yield
 
 
 def _finite(memberships: Tensor) -> np.ndarray:
+    memberships = memberships.cpu()
     if not math.isfinite(memberships.sum()):
         raise ValueError("memberships are not finite: some values are NaN or too large")
-    return _numpy(memberships)
+    return memberships.numpy()

@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any
 
-from fuzzyext import modelfile
+from fuzzyext.modelfile import container
 
 SAVE_EVERY = 1.0  # seconds
 SAVE_SHARE = 0.02  # of the running time, at most
@@ -24,9 +24,13 @@ class Checkpoint:
             if not os.access(folder, os.W_OK):
                 raise OSError(f"the checkpoint's folder {folder} is missing or not writable")
             return None
-        tree = modelfile.read(self.path)
+        tree, version = container.read(self.path)
         if not isinstance(tree, dict) or tree.keys() != {"identity", "state"}:
             raise ValueError(f"{self.path} exists and is not a checkpoint")
+        if version != container.FORMAT_VERSION:
+            raise ValueError(
+                f"the checkpoint {self.path} is from an earlier fuzzyext; delete it to start afresh"
+            )
         changed = [n for n, value in self.identity.items() if tree["identity"].get(n) != value]
         if changed:
             raise ValueError(
@@ -42,5 +46,5 @@ class Checkpoint:
     def save(self, state: Any) -> None:
         """Replace the file, atomically."""
         start = time.monotonic()
-        modelfile.write(self.path, {"identity": self.identity, "state": state})
+        container.write(self.path, {"identity": self.identity, "state": state})
         self.next_save = start + max(SAVE_EVERY, (time.monotonic() - start) / SAVE_SHARE)

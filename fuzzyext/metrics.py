@@ -12,11 +12,11 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
 from torch import Tensor
 
-from fuzzyext.fcm import silhouette
 from fuzzyext.fcm.rows import Rows
 from fuzzyext.fcm.solver import squared_gaps
 from fuzzyext.fcm.tables import check_table
 from fuzzyext.ops import fcm_distances
+from fuzzyext.validity import silhouette
 
 __all__ = [
     "clustering_accuracy",

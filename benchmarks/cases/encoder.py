@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from fuzzyext.series.bank import draw_bank
 from torch import Tensor
 
 from benchmarks import timing
 from fuzzyext import ops, reference
-from fuzzyext.series.bank import draw_bank
 from fuzzyext.series.data import Batch
 from fuzzyext.series.encoder import TAPS, WIDTH, initial_weights
 

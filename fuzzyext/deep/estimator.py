@@ -1,25 +1,33 @@
 """The estimator that FCACC and DAFC extend."""
 
 import hashlib
+import itertools
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 from tqdm.auto import tqdm
 from typing_extensions import Self
 
-from fuzzyext.base import Chunk, FuzzyClusterer, stack
+from fuzzyext import checks
+from fuzzyext.base import FuzzyClusterer, Labelled
 from fuzzyext.checkpoint import Checkpoint
-from fuzzyext.deep.learner import Learner
-from fuzzyext.deep.loop import Loop
-from fuzzyext.fcm.choose import candidates
-from fuzzyext.spectral.space import Head
+from fuzzyext.columns import stack
+from fuzzyext.deep.clustering import Clustering
+from fuzzyext.deep.learner import Embedded, Learner
+from fuzzyext.deep.loop import Loop, no_history
+from fuzzyext.fcm.centers import Centers
+from fuzzyext.records import moved
+from fuzzyext.spectral.landmarks import Landmarks
+from fuzzyext.spectral.neighbor_map import NeighborMap
+from fuzzyext.spectral.partition import Partitioner
+from fuzzyext.validity.choice import Choice
+from fuzzyext.validity.stability import sampled_rows
 
 SAMPLE_SIZE = 10_000
 MAX_CLUSTERS = 1_000
@@ -27,17 +35,12 @@ MAX_CLUSTERS = 1_000
 INCIDENTAL = ("callback", "checkpoint", "device", "verbose")
 
 
-class Embedded(NamedTuple):
-    """Samples whose embedding is already known."""
-
-    embedding: Tensor
-
-
 class DeepClusterer(FuzzyClusterer):
     """Pretrain, partition, train jointly, and label.
 
-    A subclass supplies ``_read``, ``_learner``, ``_embed`` and ``_contents``. The partition is
-    made on at most ``SAMPLE_SIZE`` rows, and the head carries it to all others.
+    A subclass supplies ``_read``, ``_learner``, ``_embed`` and ``_contents``, and annotates
+    ``encoder_``. The partition is made on at most ``SAMPLE_SIZE`` rows, and its landmarks carry it
+    to all others.
     """
 
     n_clusters: Any
@@ -45,8 +48,12 @@ class DeepClusterer(FuzzyClusterer):
     checkpoint: Any
     callback: Any
     verbose: Any
-    encoder_: dict[str, Any]
-    head_: tuple[Tensor, Tensor] | None
+    encoder_: Any
+    clusters_: Landmarks | Centers | NeighborMap
+    cluster_centers_: Annotated[np.ndarray, "K c"]
+    embedding_: Annotated[np.ndarray, "S D"]
+    embedding_rows_: Annotated[np.ndarray, "S", int]
+    embedding_digests_: Annotated[np.ndarray, "S", int]
 
     _parameter_constraints: dict[str, Any] = {
         "m": [StrOptions({"auto"}), Interval(Real, 1, None, closed="neither")],
@@ -59,42 +66,39 @@ class DeepClusterer(FuzzyClusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn an embedding of ``X`` and cluster it. ``y`` is ignored."""
         self._validate_params()
-        seed, device, data = self._seed(), self._device(), self._read(X)
-        ks = candidates(self.n_clusters, len(data))
-        if ks[-1] > MAX_CLUSTERS:
-            raise ValueError(f"n_clusters={ks[-1]} is above the limit of {MAX_CLUSTERS}")
+        seed, device, data = checks.resolve_seed(self.random_state), self._device(), self._read(X)
+        candidates = checks.candidates(self.n_clusters, len(data), MAX_CLUSTERS)
         checkpoint = None if self.checkpoint is None else self._checkpoint(data)
         saved = checkpoint and checkpoint.load()
         seed = saved["seed"] if saved else seed
-        size = min(SAMPLE_SIZE, len(data))
-        rows = np.sort(np.random.default_rng(seed).choice(len(data), size, replace=False))
+        rows = _sampled_rows(len(data), seed)
 
-        with _own_modes(device):
-            learner = self._learner(data, rows, seed, device)
-            loop = Loop(learner, rows, ks, self.m, seed)
-            if saved:
-                loop.restore(saved)
-            total = learner.plan.pretrain_steps + learner.plan.joint_steps
-            with tqdm(total=total, initial=loop.step, unit="step", disable=not self.verbose) as bar:
-                description, clusters = loop.run(bar, checkpoint, self.callback)
-        self._review(learner, clusters.memberships)
-        return self._finish(
-            Embedded(clusters.embedding) if size == len(data) else data,
-            encoder_=moved(description, "cpu"),
-            head_=moved(clusters.head and tuple(clusters.head), "cpu"),
-            cluster_centers_=clusters.partition.centers.cpu().numpy(),
-            m_=clusters.partition.m,
-            objective_=clusters.partition.objective,
-            k_scores_=loop.k_scores,
-            history_=loop.history(),
-            embedding_=clusters.embedding.cpu().numpy(),
-            embedding_rows_=rows,
-        )
+        with self._working():
+            learner = self._learner(data, rows, candidates, seed, device)
+            if isinstance(learner, Embedded):
+                embedded, choice, history = learner, None, no_history()
+            else:
+                loop = Loop(learner, rows, candidates, self._clustering(), seed)
+                if saved:
+                    loop.restore(saved)
+                with tqdm(
+                    total=loop.total, initial=loop.step, unit="step", disable=not self.verbose
+                ) as bar:
+                    embedded = loop.run(bar, checkpoint, self.callback)
+                choice, history = loop.choice, loop.history()
+            partitioner = Partitioner(embedded.embedding, seed)
+            choice = choice or partitioner.choose(candidates)
+            encoder = moved(embedded.encoder, "cpu")
+            draft = self._clustered(partitioner, choice, encoder_=encoder, history_=history)
+            results, more = draft._results(data, rows, embedded.embedding)
+            draft._review(data, rows, results.labels[rows])
+        return self._commit(draft, results, choice.warning, **more)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the embeddings [N, D]."""
         data = self._checked(X)
-        return stack((chunk.cpu().numpy() for chunk in self._embeddings(data)), data)
+        with self._working():
+            return stack((chunk.cpu().numpy() for chunk in self._points(data)), data)
 
     # For subclasses.
 
@@ -102,67 +106,111 @@ class DeepClusterer(FuzzyClusterer):
         """Check the samples, without copying them all. The result has a length."""
         raise NotImplementedError
 
-    def _learner(self, data: Any, rows: np.ndarray, seed: int, device: torch.device) -> Learner:
-        """Set up training. ``rows`` are the sorted rows of ``data`` to partition."""
+    def _learner(
+        self, data: Any, rows: np.ndarray, candidates: list[int], seed: int, device: torch.device
+    ) -> Learner | Embedded:
+        """Set up training, or embed at once if there is nothing to train.
+
+        ``rows`` are the sorted rows of ``data`` to partition.
+        """
         raise NotImplementedError
 
-    def _embed(self, data: Any, device: torch.device) -> Iterator[Tensor]:
-        """Yield embeddings in order, from ``encoder_``: what the learner's ``describe`` gave."""
+    def _embed(self, data: Any, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
+        """Yield the embeddings of these rows in order, from ``encoder_``."""
         raise NotImplementedError
 
-    def _contents(self, data: Any) -> Iterable[np.ndarray]:
-        """Yield arrays that together identify the data, for a checkpoint."""
+    def _contents(self, data: Any, rows: np.ndarray) -> Iterable[np.ndarray]:
+        """Yield the values of each of these samples, which identify it."""
         raise NotImplementedError
 
-    def _review(self, learner: Any, memberships: Tensor) -> None:
-        """Warn about a partition that is unlikely to be what the user wants."""
+    def _clustering(self) -> Clustering:
+        return Clustering(self.m, plain=False)
 
-    def _prepare(self, X: Any) -> Any:
-        return self._read(X)
+    def _review(self, data: Any, rows: np.ndarray, labels: np.ndarray) -> None:
+        """Warn about labels of these rows that are unlikely to be what the user wants."""
 
     # Internals.
 
-    def _embeddings(self, data: Any) -> Iterator[Tensor]:
-        device = self._device()
-        chunks = iter(data) if isinstance(data, Embedded) else self._embed(data, device)
-        while True:
-            with _own_modes(device):
-                chunk = next(chunks, None)
-            if chunk is None:
-                return
-            yield chunk
+    def _points(self, data: Any) -> Iterator[Tensor]:
+        return self._embed(data, np.arange(len(data)), self._device())
 
-    def _locate(self, X: Any) -> Iterator[Chunk]:
+    def _clustered(self, partitioner: Partitioner, choice: Choice, **fitted: Any) -> Self:
+        """A draft with the clusters of this embedding."""
+        clustering = self._clustering()
+        clusters, m = clustering.summary(partitioner, clustering.partition(partitioner, choice.k))
+        return self._draft(
+            **fitted,
+            clusters_=clusters,
+            cluster_centers_=clusters.centers.numpy(),
+            m_=m,
+            k_scores_=choice.scores,
+        )
+
+    def _results(
+        self, data: Any, rows: np.ndarray, embedding: Tensor
+    ) -> tuple[Labelled, dict[str, Any]]:
+        """Label all of ``data``, given the embedding of some rows, and gather what else is kept."""
+        others = np.setdiff1d(np.arange(len(data)), rows, assume_unique=True)
+        rest = self._embed(data, others, embedding.device) if len(others) else ()
+        results = self._labelled(itertools.chain([embedding], rest), data)
+        if len(others):
+            order = np.argsort(np.concatenate([rows, others]))
+            results = Labelled(*(column[order] for column in results))
+        clusters = moved(self.clusters_, embedding.device)
+        return results, {
+            "objective_": float(clusters.objective(embedding, self.m_, None)),
+            "embedding_": embedding.cpu().numpy(),
+            "embedding_rows_": rows,
+            "embedding_digests_": self._digests(data, rows),
+        }
+
+    def _sampled(self, data: Any) -> tuple[np.ndarray, Tensor]:
+        """Some rows of ``data`` and their embedding, which is at hand for the training data."""
         device = self._device()
-        head = self.head_ and Head(*moved(self.head_, device))
-        for embedding in self._embeddings(X):
-            with _own_modes(device):
-                located = head(embedding) if head else (embedding, None)
-            yield located
+        if "embedding_digests_" in vars(self) and len(data) == len(self.labels_):
+            rows = self.embedding_rows_
+            if np.array_equal(self._digests(data, rows), self.embedding_digests_):
+                return rows, torch.tensor(self.embedding_, device=device)
+        rows = _sampled_rows(len(data), 0)
+        return rows, torch.cat(list(self._embed(data, rows, device)))
+
+    def _judged(self, data: Any) -> tuple[Tensor, Tensor]:
+        points = self._sampled(data)[1].cpu()
+        labels = self.clusters_.memberships(points, self.m_).argmax(1)
+        rows = torch.from_numpy(sampled_rows(labels.numpy()))
+        return points[rows], labels[rows]
+
+    def _partition(self, points: Tensor, n_clusters: int, seed: int) -> Tensor:
+        return self._clustering().partition(Partitioner(points, seed), n_clusters).labels
+
+    def _digests(self, data: Any, rows: np.ndarray) -> np.ndarray:
+        checksums = (zlib.crc32(x.tobytes()) for x in self._contents(data, rows))
+        return np.fromiter(checksums, np.int64, len(rows))
 
     def _checkpoint(self, data: Any) -> Checkpoint:
         digest = hashlib.sha256()
-        for array in self._contents(data):
-            digest.update(f"{array.shape}".encode() + array.tobytes())
+        for values in self._contents(data, np.arange(len(data))):
+            digest.update(f"{values.shape}".encode() + values.tobytes())
         settings = {n: v for n, v in self.get_params(deep=False).items() if n not in INCIDENTAL}
         identity = {name: _described(value) for name, value in settings.items()}
         return Checkpoint(self.checkpoint, {"data": digest.hexdigest(), **identity})
 
 
-@contextmanager
-def _own_modes(device: torch.device) -> Iterator[None]:
-    """Shield the work from the caller's autocast and inference modes."""
-    with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False):
-        yield
+def _sampled_rows(n_samples: int, seed: int) -> np.ndarray:
+    size = min(SAMPLE_SIZE, n_samples)
+    return np.sort(np.random.default_rng(seed).choice(n_samples, size, replace=False))
 
 
-def moved(tree: Any, device: torch.device | str) -> Any:
-    """A nest of dicts and tuples, with its tensors on ``device``."""
-    return tree_map_only(Tensor, lambda tensor: tensor.detach().to(device), tree)
+def fingerprint(module: torch.nn.Module) -> str:
+    """A digest of a module's weights, the same on every device."""
+    digest = hashlib.sha256()
+    for tensor in (*module.parameters(), *module.buffers()):
+        digest.update(tensor.detach().to("cpu", torch.float32).numpy().tobytes())
+    return digest.hexdigest()
 
 
 def _described(value: Any) -> str:
     """A setting as text that is the same in every process."""
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return type(value).__name__
-    return str(value)
+    return f"{value} {fingerprint(value)}" if isinstance(value, torch.nn.Module) else str(value)

@@ -2,13 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from fuzzyext.spectral.space import Clusters, Space
-
-Targets = dict[str, Tensor]
+from fuzzyext.spectral.partition import Partition
 
 
 @dataclass(frozen=True)
@@ -24,14 +22,24 @@ class Plan:
     rmsprop: bool = False  # in place of AdamW
 
 
+class Embedded(NamedTuple):
+    """The sampled rows under one state of the network."""
+
+    encoder: Any  # a record of all that it takes to embed other samples
+    embedding: Tensor  # [n, D]
+    codes: Any  # [n, Z]: the network's own output, on which the clustering loss acts
+
+
 class Learner(ABC):
     """A network, the data it trains on, and its loss. All tensors are on one device."""
 
     network: nn.Module
     plan: Plan
+    m: float  # of the memberships that guide the joint stage
+    targets_type: type  # a record with ``cores`` [n]: core labels, -1 for none
 
     @abstractmethod
-    def loss(self, seed: Tensor, targets: Targets | None) -> Tensor:
+    def loss(self, seed: Tensor, targets: Any) -> Tensor:
         """Draw one batch and return its loss. ``targets`` is None in pretraining.
 
         All randomness follows from ``seed``, an int64 scalar that grows by 64 each step. On a GPU
@@ -39,14 +47,9 @@ class Learner(ABC):
         """
 
     @abstractmethod
-    def describe(self, network: nn.Module) -> tuple[dict[str, Any], Tensor]:
-        """Return all that the estimator needs to embed with ``network``, which is in eval mode,
-        and the embedding [n, D] of the sampled rows."""
+    def embed(self, network: Any) -> Embedded:
+        """Embed the sampled rows with ``network``, which is in eval mode."""
 
     @abstractmethod
-    def targets(self, clusters: Clusters) -> Targets:
-        """What the loss needs for one round. ``"cores"`` [n] holds core labels, -1 for none."""
-
-    def partition(self, space: Space, n_clusters: int, m: float | str) -> Clusters:
-        """Cluster the sampled rows."""
-        return space.partition(n_clusters, m)
+    def targets(self, embedded: Embedded, partition: Partition, memberships: Tensor) -> Any:
+        """What the loss needs for one round. The last two arguments are on the CPU."""

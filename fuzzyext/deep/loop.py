@@ -8,11 +8,15 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
+from fuzzyext import records
 from fuzzyext.checkpoint import Checkpoint
-from fuzzyext.deep.learner import Learner, Targets
+from fuzzyext.deep.clustering import Clustering
+from fuzzyext.deep.learner import Embedded, Learner
 from fuzzyext.deep.replay import replayed
 from fuzzyext.deep.trainer import Trainer
-from fuzzyext.spectral.space import Clusters, Space
+from fuzzyext.ops import fcm_memberships, fcm_sums
+from fuzzyext.spectral.partition import Partitioner
+from fuzzyext.validity.choice import Choice
 
 WATCH_EVERY = 50  # steps between looks at the loss, the callback and the checkpoint
 
@@ -28,35 +32,47 @@ class Progress(NamedTuple):
     last: bool  # whether this step ends pretraining or a joint round
 
 
+def no_history() -> dict[str, list[Any]]:
+    return {name: [] for name in ("step", "loss", "round_step", "core_sizes", "objective")}
+
+
 class Loop:
-    """Trains a learner and partitions its sampled rows."""
+    """Trains a learner. Its first partition of the sampled rows also settles K, as ``choice``."""
 
     def __init__(
-        self, learner: Learner, rows: np.ndarray, candidates: list[int], m: float | str, seed: int
+        self,
+        learner: Learner,
+        rows: np.ndarray,
+        candidates: list[int],
+        clustering: Clustering,
+        seed: int,
     ) -> None:
         self.learner, self.rows, self.candidates = learner, rows, candidates
-        self.m, self.seed = m, seed
+        self.clustering, self.seed = clustering, seed
         self.trainer = Trainer(learner, seed)
-        self.step = 0
-        self.targets: Targets | None = None
-        self.k_scores: dict[int, float] = {}
-        self.rounds: dict[str, list[Any]] = {"round_step": [], "core_sizes": [], "objective": []}
+        self.step, self.total = 0, len(self.trainer.losses)
+        self.device = self.trainer.index.device
+        self.targets: Any = None
+        self.choice: Choice | None = None
+        self.rounds = no_history()
 
     def state(self) -> dict[str, Any]:
-        names = ("seed", "step", "targets", "candidates", "k_scores", "rounds")
+        names = ("seed", "step", "targets", "choice", "rounds")
         return {"tensors": self.trainer.state(), **{name: getattr(self, name) for name in names}}
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, tensor in self.trainer.state().items():
             tensor.copy_(state["tensors"][name])
-        vars(self).update({name: value for name, value in state.items() if name != "tensors"})
-        device = self.trainer.index.device
-        self.targets = self.targets and {n: x.to(device) for n, x in self.targets.items()}
+        self.step, self.rounds = state["step"], state["rounds"]
+        if state["targets"]:
+            targets = records.restored(self.learner.targets_type, state["targets"], "targets")
+            self.targets = records.moved(targets, self.device)
+            self.choice = Choice(**state["choice"])
 
     def run(
         self, bar: tqdm, checkpoint: Checkpoint | None, callback: Callable[[Progress], None] | None
-    ) -> tuple[dict[str, Any], Clusters]:
-        """Train to the end. Returns the learner's description and the final partition."""
+    ) -> Embedded:
+        """Train to the end, and embed the sampled rows."""
         plan = self.learner.plan
         rounds = min(plan.rounds, plan.joint_steps)
         ends = [plan.pretrain_steps + plan.joint_steps * (i + 1) // rounds for i in range(rounds)]
@@ -66,7 +82,7 @@ class Loop:
             if index > len(self.rounds["round_step"]):
                 self._begin_round()
             step = functools.partial(self.trainer.step, self.targets)
-            advance = replayed(step, self.trainer.index.device)
+            advance = replayed(step, self.device)
             while self.step < end:
                 loss = self._advance(advance, min(WATCH_EVERY, end - self.step), bar)
                 if checkpoint and (checkpoint.is_due() or self.step == end):
@@ -76,11 +92,11 @@ class Loop:
                         Progress(self.step, stage, loss, self.rows, self._peek, self.step == end)
                     )
         bar.set_description("cluster")
-        return self._partition()
+        return self._embed()
 
     def history(self) -> dict[str, list[Any]]:
         steps = list(range(1, self.step + 1))
-        return {"step": steps, "loss": self.trainer.losses.tolist(), **self.rounds}
+        return self.rounds | {"step": steps, "loss": self.trainer.losses.tolist()}
 
     def _advance(self, advance: Callable[[], None], count: int, bar: tqdm) -> float:
         """Take ``count`` steps and return their mean loss."""
@@ -98,28 +114,25 @@ class Loop:
         return loss
 
     def _begin_round(self) -> None:
-        _, clusters = self._partition()
-        self.targets = self.learner.targets(clusters)
-        sizes = torch.bincount(self.targets["cores"].cpu() + 1, minlength=self.candidates[0] + 1)
+        embedded = self._embed()
+        partitioner = Partitioner(embedded.embedding, self.seed)
+        self.choice = self.choice or partitioner.choose(self.candidates)
+        partition = self.clustering.partition(partitioner, self.choice.k)
+        fcm = partition.coordinates, partition.centers, self.learner.m
+        targets = self.learner.targets(embedded, partition, fcm_memberships(*fcm))
+        self.targets = records.moved(targets, self.device)
+        sizes = torch.bincount(targets.cores + 1, minlength=self.choice.k + 1)
         self.rounds["round_step"].append(self.step)
         self.rounds["core_sizes"].append(sizes[1:].tolist())
-        self.rounds["objective"].append(clusters.partition.objective)
+        self.rounds["objective"].append(float(fcm_sums(*fcm)[2]))
 
-    def _space(self) -> tuple[dict[str, Any], Space]:
-        description, embedding = self.learner.describe(self.trainer.average)
-        if not embedding.isfinite().all():
+    def _embed(self) -> Embedded:
+        embedded = self.learner.embed(self.trainer.average)
+        if not embedded.embedding.sum().isfinite():
             raise FloatingPointError(f"the embedding is not finite at step {self.step}")
-        return description, Space(embedding, self.seed)
-
-    def _partition(self) -> tuple[dict[str, Any], Clusters]:
-        """The first partition also settles K."""
-        description, space = self._space()
-        if len(self.candidates) > 1:
-            k, self.k_scores = space.choose(self.candidates)
-            self.candidates = [k]
-        return description, self.learner.partition(space, self.candidates[0], self.m)
+        return embedded
 
     def _peek(self) -> np.ndarray:
-        _, space = self._space()
-        clusters = self.learner.partition(space, space.choose(self.candidates)[0], self.m)
-        return clusters.memberships.argmax(1).cpu().numpy()
+        partitioner = Partitioner(self._embed().embedding, self.seed)
+        choice = self.choice or partitioner.choose(self.candidates)
+        return self.clustering.labels(partitioner, choice.k).numpy()

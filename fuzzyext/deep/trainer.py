@@ -1,11 +1,12 @@
 """One optimisation step, and the tensors that carry training from step to step."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from fuzzyext.deep.learner import Learner, Targets
+from fuzzyext.deep.learner import Learner
 from fuzzyext.deep.optimizer import Optimizer
 
 SEEDS_PER_STEP = 64  # the contrastive loss takes one for each level
@@ -30,7 +31,7 @@ class Trainer:
         self.losses = torch.zeros(len(steps), device=device)
         self.index = torch.zeros(1, dtype=torch.int64, device=device)
 
-    def step(self, targets: Targets | None) -> None:
+    def step(self, targets: Any) -> None:
         rate, averaging = self.schedule[self.index][0]
         with torch.enable_grad():
             loss = self.learner.loss(self.seeds[self.index][0], targets)

@@ -1,12 +1,12 @@
 """FuzzyCMeans: fuzzy c-means on a table of vectors."""
 
-import copy
+import functools
 import math
 import os
 import warnings
 from collections.abc import Iterator
 from numbers import Integral, Real
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -17,14 +17,24 @@ from torch import Tensor
 from tqdm import tqdm
 from typing_extensions import Self
 
-from fuzzyext.base import Chunk, FuzzyClusterer, check_weights, stack
+from fuzzyext import checks
+from fuzzyext.base import FuzzyClusterer, Labelled
+from fuzzyext.columns import stack
 from fuzzyext.fcm import choose, solver, tables
+from fuzzyext.fcm.centers import Centers, real_groups
 from fuzzyext.fcm.ranks import Ranks
 from fuzzyext.fcm.resume import SavedRun
 from fuzzyext.fcm.rows import Rows
+from fuzzyext.fcm.sample import representatives
 from fuzzyext.fcm.solver import Run
 from fuzzyext.fcm.tables import Table
-from fuzzyext.ops import fcm_distances
+from fuzzyext.fcm.wild import wild_rows
+from fuzzyext.ops import fcm_distances, fcm_memberships
+from fuzzyext.validity import silhouette, valleys
+from fuzzyext.validity.choice import Choice, choose_k
+from fuzzyext.validity.stability import sampled_rows
+
+MAX_CLUSTERS = 4096
 
 
 class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
@@ -33,10 +43,12 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
     Parameters
     ----------
     n_clusters : int, "auto", or a range or list of int, default=8
-        K, at most 4,096. ``"auto"`` tries 2 to 30 and a range tries its own values.
+        K, at most 4,096. ``"auto"`` tries 2 to 30 and a range tries its own values. If
+        the data has no clear groups, K is the smallest of them, with a warning.
     m : float or "auto", default="auto"
         Fuzziness, above 1. ``"auto"`` takes the softest of 2, 1.5, 1.25, ... at which the centres
-        stay apart. A number is used as it is, with a warning if centres merge.
+        stay apart; without clear groups, the memberships are then softened until next to no row is
+        sure. A number is used as it is, with a warning if centres merge.
     init : "k-means++" or array of shape (K, D), default="k-means++"
         Given centres make one run, and the clusters keep their order.
     n_init : int or "auto", default="auto"
@@ -91,9 +103,13 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
     array([[0.71, 0.29]])
     """
 
-    mean_: np.ndarray | None
-    scale_: np.ndarray | None
-    _scaled_centers_: np.ndarray
+    clusters_: Centers  # in standard units, if the columns are standardised
+    cluster_centers_: Annotated[np.ndarray, "K D"]
+    mean_: Annotated[np.ndarray, "D"] | None
+    scale_: Annotated[np.ndarray, "D"] | None
+    n_iter_: int
+    n_features_in_: int
+    feature_names_in_: Annotated[np.ndarray, "D", str]
 
     def __init__(
         self,
@@ -124,60 +140,46 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
         self.random_state = random_state
         self.verbose = verbose
 
-    @torch.inference_mode()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres of ``X`` [N, D]: an array, DataFrame, tensor or memory map.
 
-        ``y`` is ignored. A row with ``sample_weight`` 2 counts as two rows.
+        ``y`` is ignored. A row with ``sample_weight`` 2 counts as two rows. Rows with a wild value
+        are labelled, but move neither the scaling nor the centres.
         """
         ranks = Ranks(self.distributed)
-        table, weight, init, fitted = ranks.together(lambda: self._check_fit(X, sample_weight))
+        table, weight, init, columns = ranks.together(lambda: self._check_fit(X, sample_weight))
         options = self._check_shards(table, weight, init, ranks)
-        scaling = tables.standard_scaling(table, weight, ranks) if self.standardize else None
-        dtype = tables.working_dtype(table, ranks, self.standardize)
-        # Weights of any magnitude become at most 1, so that float32 can hold their sums.
-        unit = 1.0
-        if weight is not None:
-            unit = max(ranks.gather(float(weight.max()) if len(weight) else 0.0))
-            weight = weight / unit
-        rows = Rows(
-            table.values, weight, device=self._device(), dtype=dtype, scaling=scaling, ranks=ranks
-        ).keep()
-        if init is not None:
-            init = Rows(init, device=rows.device, dtype=dtype, scaling=scaling).take(slice(None))
-
-        run, k_scores = self._solve(rows, options, init)
-        if self.m != "auto" and solver.has_merged_centers(rows, run.centers):
-            warnings.warn(
-                f"centres merged at m={self.m}, so the clusters mean little: "
-                "use m='auto' or a value closer to 1",
-                ConvergenceWarning,
-                stacklevel=3,
+        with self._working():
+            rows, unit = self._rows(table, weight, init, ranks)
+            start = None if init is None else rows.like(init.values).take(slice(None))
+            run, choice = self._solve(rows, options, start)
+            m, objectives = self._final_m(rows, run)
+            centers = run.centers.cpu()
+            mean, scale = (x.cpu().numpy() for x in rows.scaling) if rows.scaling else (None, None)
+            draft = self._draft(
+                **columns,
+                cluster_centers_=centers.numpy() * scale + mean
+                if rows.scaling
+                else centers.numpy(),
+                mean_=mean,
+                scale_=scale,
+                m_=m,
+                objective_=unit * objectives[-1],
+                n_iter_=len(objectives),
+                history_={"objective": [unit * objective for objective in objectives]},
+                k_scores_=choice.scores,
             )
-
-        centers = run.centers.cpu().numpy()
-        mean, scale = (part.numpy() for part in scaling) if scaling else (None, None)
-        history = [unit * objective for objective in run.history]
-        return self._finish(
-            rows,
-            ranks,
-            **fitted,
-            cluster_centers_=centers if scaling is None else centers * scale + mean,
-            _scaled_centers_=None if scaling is None else centers,
-            mean_=mean,
-            scale_=scale,
-            m_=run.m,
-            objective_=history[-1],
-            n_iter_=len(history),
-            history_={"objective": history},
-            k_scores_=k_scores,
-        )
+            results = draft._settle(rows, centers, weight)
+        sizes = draft.clusters_.sizes.numpy()
+        return self._commit(draft, results, choice.warning, cluster_sizes_=sizes)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the Euclidean distances [N, K] from each row to the centres."""
         rows = self._checked(X)
-        squares = (fcm_distances(x, centers) for x, centers, _ in self._with_centers(rows))
-        return stack((part.sqrt_().cpu().numpy() for part in squares), rows)
+        with self._working():
+            centers = self.clusters_.centers.to(rows.device, rows.dtype)
+            squares = (fcm_distances(x, centers) for x in self._points(rows))
+            return stack((part.sqrt_().cpu().numpy() for part in squares), rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -187,9 +189,6 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
-
-    def _centers(self) -> np.ndarray:
-        return self.cluster_centers_ if self.mean_ is None else self._scaled_centers_
 
     def _prepare(self, X: Any) -> Rows:
         if hasattr(X, "columns"):  # wrong names explain more than the NaN they may bring
@@ -201,23 +200,90 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
         if self.mean_ is not None and self.scale_ is not None:
             scaling = torch.tensor(self.mean_), torch.tensor(self.scale_)
             largest /= self.scale_.min()
-        narrow = self._centers().dtype == np.float32 and largest <= tables.FLOAT32_RANGE[1]
-        dtype = torch.float32 if narrow else torch.float64
+        narrow = self.clusters_.centers.dtype == torch.float32
+        dtype = torch.float32 if narrow and largest <= tables.FLOAT32_RANGE[1] else torch.float64
         return Rows(table.values, device=self._device(), dtype=dtype, scaling=scaling)
 
-    def _locate(self, X: Rows) -> Iterator[Chunk]:
-        return ((x, None) for x, _ in X.chunks(len(self.cluster_centers_)))
+    def _points(self, data: Rows) -> Iterator[Tensor]:
+        return (x for x, _ in data.chunks(len(self.cluster_centers_)))
+
+    def _judged(self, data: Rows) -> tuple[Tensor, Tensor]:
+        labels = stack((u.argmax(1) for u in self._memberships(data)), data)
+        rows = sampled_rows(labels)
+        return data.take(torch.from_numpy(rows)).cpu(), torch.from_numpy(labels[rows])
+
+    def _blank_point(self) -> Tensor:
+        if self.n_features_in_ != self.cluster_centers_.shape[1]:
+            raise ValueError(
+                f"its centres do not have n_features_in_={self.n_features_in_} columns"
+            )
+        return torch.zeros(1, self.n_features_in_, dtype=torch.float64)
+
+    def _rows(
+        self, table: Table, weight: Tensor | None, init: Table | None, ranks: Ranks
+    ) -> tuple[Rows, float]:
+        """The rows to solve, with weights of at most 1 so that float32 can hold their sums; and
+        what such a weight of 1 stands for."""
+        dtype = tables.working_dtype(table, ranks, self.standardize, init.largest if init else 0)
+        tame, is_wild = weight, wild_rows(table, ranks)
+        if is_wild is not None:
+            tame = (~is_wild).double() if weight is None else weight * ~is_wild
+            dtype = torch.float64
+            if not any(ranks.gather(bool(tame.any()))):
+                tame = weight
+        scaling = tables.standard_scaling(table, tame, ranks) if self.standardize else None
+        weight, unit = weight if init else tame, 1.0  # given centres may be meant for wild rows
+        if weight is not None:
+            unit = max(ranks.gather(float(weight.max()) if len(weight) else 0.0))
+            weight = weight / unit
+        device = self._device()
+        rows = Rows(table.values, weight, device=device, dtype=dtype, scaling=scaling, ranks=ranks)
+        return rows.keep(), unit
+
+    def _final_m(self, rows: Rows, run: Run) -> tuple[float, list[float]]:
+        """The m of the memberships, and the run's objectives, of which the last is at that m."""
+        if not checks.is_auto(self.m):
+            if solver.has_merged_centers(rows, run.centers):
+                warnings.warn(
+                    f"centres merged at m={self.m}, so the clusters mean little: "
+                    "use m='auto' or a value closer to 1",
+                    ConvergenceWarning,
+                    stacklevel=3,
+                )
+            return run.m, run.history
+        centers = run.centers.cpu()
+        points = representatives(rows, valleys.sample_size(len(centers)))
+        m = valleys.honest_m(points, lambda x, m: fcm_memberships(x, centers, m), run.m)
+        if m == run.m:
+            return m, run.history
+        return m, [*run.history[:-1], float(rows.step(run.centers, m).objective)]
+
+    def _settle(self, rows: Rows, centers: Tensor, weight: Tensor | None) -> Labelled:
+        """Label the rows, and set ``clusters_``. Outlier scores depend on the clusters' sizes."""
+        k = len(centers)
+        self.clusters_ = Centers(centers, torch.zeros(k).long(), torch.ones(k, dtype=torch.bool))
+        results = self._labelled(self._points(rows), rows)
+        labels = torch.from_numpy(results.labels)
+        (sizes,) = mass = rows.ranks.add(labels.bincount(minlength=k))
+        if weight is not None:  # weights under 1 are shares, and the lightest row is one sample
+            lightest = min(rows.ranks.gather(float(np.min(weight[weight > 0].numpy(), initial=1))))
+            mass = rows.ranks.add(labels.bincount(weight, k).double() / lightest)
+        self.clusters_ = Centers(centers, sizes, real_groups(*mass))
+        if self.clusters_.is_group.all():
+            return results
+        scores = (scores for _, scores in self._assessments(self._points(rows)))
+        return results._replace(scores=stack(scores, rows))
 
     def _check_settings(self) -> None:
-        if not _is(self.m, "auto") and not (isinstance(self.m, Real) and 1 < self.m < math.inf):
+        if not checks.is_auto(self.m) and not (isinstance(self.m, Real) and 1 < self.m < math.inf):
             raise ValueError(f"m must be 'auto' or a finite number greater than 1; got {self.m!r}")
-        if not _is(self.n_init, "auto") and not choose.is_count(self.n_init):
+        if not checks.is_auto(self.n_init) and not checks.is_count(self.n_init):
             raise ValueError(f"n_init must be 'auto' or a positive integer; got {self.n_init!r}")
-        if not choose.is_count(self.max_iter):
+        if not checks.is_count(self.max_iter):
             raise ValueError(f"max_iter must be a positive integer; got {self.max_iter!r}")
         if not (isinstance(self.tol, Real) and 0 <= self.tol < math.inf):
             raise ValueError(f"tol must be a finite number, 0 or more; got {self.tol!r}")
-        if (isinstance(self.init, str) or callable(self.init)) and not _is(self.init, "k-means++"):
+        if callable(self.init) or (isinstance(self.init, str) and self.init != "k-means++"):
             raise ValueError(f"init must be 'k-means++' or an array of centres; got {self.init!r}")
         if not isinstance(self.standardize, bool | np.bool_):
             raise TypeError(f"standardize must be True or False; got {self.standardize!r}")
@@ -225,21 +291,20 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
             raise TypeError(f"checkpoint must be a path or None; got {self.checkpoint!r}")
         self._device()
 
-    def _check_fit(self, X: Any, weight: Any) -> tuple[Table, Tensor | None, Any, dict[str, Any]]:
+    def _check_fit(
+        self, X: Any, weight: Any
+    ) -> tuple[Table, Tensor | None, Table | None, dict[str, Any]]:
         """Check this rank's input. Returns it with the given centres and the columns' names."""
         self._check_settings()
         table = tables.check_table(X, allow_empty=self.distributed)
-        blank = copy.copy(self)._commit()
+        blank = self._draft()
         validate_data(blank, X if hasattr(X, "columns") else table.values, skip_check_array=True)
         columns = {name: value for name, value in vars(blank).items() if name.endswith("_in_")}
-        init = None
-        if not isinstance(self.init, str):
-            given = tables.check_table(self.init, "init")
-            init, table.largest = given.values, max(table.largest, given.largest)
-        return table, check_weights(weight, len(table)), init, columns
+        init = None if isinstance(self.init, str) else tables.check_table(self.init, "init")
+        return table, checks.check_weights(weight, len(table)), init, columns
 
     def _check_shards(
-        self, table: Table, weight: Tensor | None, init: Any, ranks: Ranks
+        self, table: Table, weight: Tensor | None, init: Table | None, ranks: Ranks
     ) -> list[int]:
         """Check what depends on all ranks' input, and return the values of K to try."""
         n_features = table.values.shape[1]
@@ -253,12 +318,14 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
         for name in settings.keys() - {"random_state"}:
             if any(shard[0][name] != settings[name] for shard in shards):
                 raise ValueError(f"the ranks differ in {name}: {[s[0][name] for s in shards]}")
-        options = choose.candidates(self.n_clusters, sum(shard[1] for shard in shards))
+        options = checks.candidates(
+            self.n_clusters, sum(shard[1] for shard in shards), MAX_CLUSTERS
+        )
         if not any(shard[2] for shard in shards):
             raise ValueError("sample_weight is zero for every row")
-        if init is not None and (len(options) > 1 or init.shape != (options[0], n_features)):
+        if init is not None and (len(options) > 1 or init.values.shape != (options[0], n_features)):
             raise ValueError(
-                f"init has shape {tuple(init.shape)}, which does not match "
+                f"init has shape {tuple(init.values.shape)}, which does not match "
                 f"n_clusters={self.n_clusters!r} and the {n_features} columns of X"
             )
         return options
@@ -275,39 +342,41 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
             for name, value in values.items()
         }
 
-    def _solve(
-        self, rows: Rows, options: list[int], init: Tensor | None
-    ) -> tuple[Run, dict[int, float]]:
+    def _solve(self, rows: Rows, options: list[int], init: Tensor | None) -> tuple[Run, Choice]:
         """Start or resume the run, and take it to its end."""
         checkpoint = None
         if self.checkpoint is not None:
             checkpoint = SavedRun(self.checkpoint, rows, self._settings())
         if checkpoint and (saved := checkpoint.load()):
-            run, k_scores = saved
+            run, choice = saved
         elif init is not None:
-            run, k_scores = solver.start_from(rows, init, self.m), {}
+            run, choice = solver.start_from(rows, init, self.m), Choice(len(init), {}, None)
         else:
             n_init = None if isinstance(self.n_init, str) else int(self.n_init)
-            seed = rows.ranks.first(self._seed)
-            run, k_scores = solver.search(rows, options, seed, self.m, n_init=n_init)
+            seed = rows.ranks.first(lambda: checks.resolve_seed(self.random_state))
+            choice = Choice(options[0], {}, None)
+            if len(options) > 1:
+                size = max(silhouette.SAMPLE, valleys.sample_size(options[-1]))
+                points, judge = (
+                    representatives(rows, size),
+                    functools.partial(choose.judge, seed=seed),
+                )
+                choice = rows.ranks.first(lambda: choose_k(points, options, judge))
+            run = solver.start(rows, choice.k, self.m, n_init, seed)
 
         bar = tqdm(desc="FuzzyCMeans") if self.verbose and rows.ranks.rank == 0 else None
 
         def watch(state: Run) -> None:
             if checkpoint:
-                checkpoint.save(state, k_scores)
+                checkpoint.save(state, choice)
             if bar is not None:
                 bar.set_postfix(m=state.m, refresh=False)
                 bar.update()
 
         try:
             if checkpoint:
-                checkpoint.save(run, k_scores)
-            return solver.converge(rows, run, self.max_iter, self.tol, watch), k_scores
+                checkpoint.save(run, choice)
+            return solver.converge(rows, run, self.max_iter, self.tol, watch), choice
         finally:
             if bar is not None:
                 bar.close()
-
-
-def _is(value: Any, word: str) -> bool:
-    return isinstance(value, str) and value == word

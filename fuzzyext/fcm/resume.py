@@ -7,6 +7,7 @@ from typing import Any
 from fuzzyext.checkpoint import Checkpoint
 from fuzzyext.fcm.rows import Rows
 from fuzzyext.fcm.solver import Run
+from fuzzyext.validity.choice import Choice
 
 
 class SavedRun:
@@ -16,15 +17,15 @@ class SavedRun:
         self.rows = rows
         self.file = Checkpoint(path, {"data": rows.ranks.gather(_digest(rows)), **settings})
 
-    def load(self) -> tuple[Run, dict[int, float]] | None:
-        """Return the saved run and the scores of K, or None if there is no file yet."""
+    def load(self) -> tuple[Run, Choice] | None:
+        """Return the saved run and its choice of K, or None if there is no file yet."""
         state = self.rows.ranks.first(self.file.load)
-        return state and (Run(**state["run"]).to(self.rows.device), state["k_scores"])
+        return state and (Run(**state["run"]).to(self.rows.device), Choice(**state["choice"]))
 
-    def save(self, run: Run, k_scores: dict[int, float]) -> None:
+    def save(self, run: Run, choice: Choice) -> None:
         """Write the run if it has ended, or if the last save is old enough."""
         if self.rows.ranks.rank == 0 and (run.done or self.file.is_due()):
-            self.file.save({"run": vars(run), "k_scores": k_scores})
+            self.file.save({"run": vars(run), "choice": choice})
 
 
 def _digest(rows: Rows) -> str:

@@ -56,6 +56,10 @@ class Rows:
     def __len__(self) -> int:
         return int(self.source.shape[0])
 
+    def like(self, source: Any) -> "Rows":
+        """Other rows, converted as these are."""
+        return Rows(source, device=self.device, dtype=self.dtype, scaling=self.scaling)
+
     def take(self, rows: slice | Tensor) -> Tensor:
         """Return the rows in a slice, or at the indices in a CPU tensor."""
         on_host = isinstance(self.source, np.ndarray)
@@ -68,7 +72,10 @@ class Rows:
         return x.to(self.dtype).contiguous()
 
     def chunks(self, outputs: int = 0) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """Yield (rows, weights), with room for ``outputs`` results per row. Never yields none."""
+        """Yield (rows, weights), with room for ``outputs`` results per row.
+
+        An empty table yields one empty chunk.
+        """
         budget = CPU_CHUNK if self.device.type == "cpu" else GPU_CHUNK
         length = max(SHORTEST_CHUNK, budget // (self.n_features + OUTPUT_COST * outputs))
         if self._resident and len(self) <= length:

@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from fuzzyext.fcm import silhouette
 from fuzzyext.fcm.rows import Rows
 from fuzzyext.fcm.starts import kmeans_plusplus
 
@@ -42,13 +41,20 @@ def summarize(rows: Rows, n_clusters: int, generator: Generator) -> Rows:
     return _pool(rows, *_draw(importance.mul_(weights), weights, share, generator))
 
 
-def representatives(sample: Rows, generator: Generator) -> Tensor:
-    """Return unweighted points that are distributed like a weighted sample."""
-    if sample.weight is None:
-        return sample.take(slice(None))
-    weights = sample.host_weights()
-    size = min(int(weights.count_nonzero()), silhouette.SAMPLE)
-    return sample.take(_strata(weights, size, generator))
+def representatives(rows: Rows, size: int) -> Tensor:
+    """About ``size`` of all ranks' rows on the CPU, drawn by weight: the same at every call."""
+    generator, weights = Generator().manual_seed(0), rows.host_weights()
+    mass = len(rows) if rows.weight is None else float(weights.sum())
+    count = len(rows) if rows.weight is None else int(weights.count_nonzero())
+    masses, counts = zip(*rows.ranks.gather((mass, count)), strict=True)
+    share = round(min(size, sum(counts)) * mass / sum(masses))
+    if rows.weight is None:  # one from each of so many equal runs of rows
+        edges = torch.arange(share + 1) * len(rows) // max(share, 1)
+        index = edges[:-1] + (torch.rand(share, generator=generator) * edges.diff()).long()
+    else:
+        index = _strata(weights, share, generator) if share else torch.arange(0)
+    parts = rows.ranks.gather(rows.take(index).cpu().numpy())
+    return torch.cat([torch.tensor(part) for part in parts])
 
 
 def _strata(chance: Tensor, size: int, generator: Generator) -> Tensor:

@@ -5,142 +5,76 @@ from k-means and halves m - 1 until no centre comes closer to its nearest neighb
 distance it had under k-means, and none drifts away from its group.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
 
-from fuzzyext.fcm.choose import choose_k, partition_score
 from fuzzyext.fcm.rows import Rows, Step
-from fuzzyext.fcm.sample import representatives, summarize
+from fuzzyext.fcm.sample import summarize
 from fuzzyext.fcm.starts import best_start, kmeans_from
-from fuzzyext.ops import fcm_distances, fcm_memberships
+from fuzzyext.ops import fcm_distances
 
 MAX_ITER = 300
 TOL = 1e-4
 ROUGH_TOL = 1e-3  # on a sample, whose own error is larger
-HARDEST_M = 1 + 2**-7
+FIRST_M, HARDEST_M = 2.0, 1 + 2**-7
 CHECK_EVERY = 4  # iterations between checks for collapse, which cost as much as a small step
-
-
-class Partition(NamedTuple):
-    """A solved problem. ``history`` holds the objective after each iteration at the final m."""
-
-    centers: Tensor
-    m: float
-    objective: float
-    n_iter: int
-    history: list[float]
 
 
 @dataclass
 class Run:
-    """All that is needed to go on with a fit. ``anchor`` holds k-means' centres if m may fall."""
+    """All that is needed to go on with a fit. ``hard_centers`` are k-means', if m may fall."""
 
     centers: Tensor
     m: float
-    anchor: Tensor | None = None
+    hard_centers: Tensor | None = None
     history: list[float] = field(default_factory=list)
     done: bool = False
 
     def to(self, device: torch.device | str) -> "Run":
         """Return the run with its tensors on ``device``."""
-        anchor = None if self.anchor is None else self.anchor.to(device)
-        return replace(self, centers=self.centers.to(device), anchor=anchor)
+        hard = None if self.hard_centers is None else self.hard_centers.to(device)
+        return replace(self, centers=self.centers.to(device), hard_centers=hard)
 
 
-def fuzzy_partition(
-    x: Tensor,
-    n_clusters: int,
-    *,
-    seed: int,
-    m: float | str = "auto",
-    m_max: float = 2.0,
-    init: Tensor | None = None,
-    n_init: int | None = None,
-    max_iter: int = MAX_ITER,
-    tol: float = TOL,
-    sample_weight: Tensor | None = None,
-) -> Partition:
-    """Cluster ``x`` [N, D]. ``init`` [K, D] replaces the restarts, and keeps its order."""
-    with torch.inference_mode():
-        rows = Rows(x.detach(), sample_weight).keep()
-        if init is None:
-            run, _ = search(rows, [n_clusters], seed, m, m_max, n_init)
-        else:
-            run = start_from(rows, init, m, m_max)
-        run = converge(rows, run, max_iter, tol)
-    # The copy is an ordinary tensor, which a loss may use.
-    return Partition(run.centers.clone(), run.m, run.history[-1], len(run.history), run.history)
+def fuzzy_centers(x: Tensor, n_clusters: int, m: float, seed: int) -> Tensor:
+    """The centres [K, D] of fuzzy c-means on ``x`` [N, D]."""
+    rows = Rows(x).keep()
+    return converge(rows, start(rows, n_clusters, m, None, seed), MAX_ITER, TOL).centers
 
 
-def kmeans(
-    x: Tensor,
-    n_clusters: int,
-    *,
-    seed: int,
-    n_init: int | None = None,
-    sample_weight: Tensor | None = None,
-) -> Partition:
-    """The hard limit of :func:`fuzzy_partition`, m = 1."""
-    return fuzzy_partition(
-        x, n_clusters, seed=seed, m=1.0, n_init=n_init, tol=1e-2, sample_weight=sample_weight
-    )
-
-
-def search(
-    rows: Rows,
-    options: list[int],
-    seed: int,
-    m: float | str,
-    m_max: float = 2.0,
-    n_init: int | None = None,
-) -> tuple[Run, dict[int, float]]:
-    """Choose K among ``options``, the start and m, on a bounded sample. Returns K's scores too.
-
-    Solving the sample first leaves few iterations for the whole table.
-    """
+def start(rows: Rows, n_clusters: int, m: float | str, n_init: int | None, seed: int) -> Run:
+    """Choose the start and m on a bounded sample, which leaves few iterations for all rows."""
     generator = Generator().manual_seed(seed)
-    sample = summarize(rows, options[-1], generator)
+    sample = summarize(rows, n_clusters, generator)
 
-    @functools.cache
-    def solve(k: int) -> Run:
-        run = _begin(best_start(sample, k, n_init, generator), m, m_max)
-        if sample is rows and len(options) == 1:
-            return run
-        return replace(converge(sample, run, MAX_ITER, ROUGH_TOL), history=[], done=False)
+    def solve() -> Run:
+        run = _begin(best_start(sample, n_clusters, n_init, generator), m)
+        if sample is not rows:
+            run = replace(converge(sample, run, MAX_ITER, ROUGH_TOL), history=[], done=False)
+        return run.to("cpu")
 
-    def score(k: int) -> float:
-        points = representatives(sample, Generator().manual_seed(seed))
-        return partition_score(points, fcm_memberships(points, solve(k).centers, solve(k).m))
-
-    def decide() -> tuple[Run, dict[int, float]]:
-        k, scores = choose_k(options, score)
-        return solve(k).to("cpu"), scores
-
-    run, scores = rows.ranks.first(decide)
-    return run.to(rows.device), scores
+    return rows.ranks.first(solve).to(rows.device)
 
 
-def start_from(rows: Rows, init: Tensor, m: float | str, m_max: float = 2.0) -> Run:
+def start_from(rows: Rows, init: Tensor, m: float | str) -> Run:
     """Begin FCM at the caller's centres, by way of k-means if m is still to be chosen."""
     centers = init.detach().to(rows.device, rows.dtype)
-    return _begin(kmeans_from(rows, centers) if m == "auto" else centers, m, m_max)
+    return _begin(kmeans_from(rows, centers) if m == "auto" else centers, m)
 
 
-def _begin(centers: Tensor, m: float | str, m_max: float) -> Run:
-    return Run(centers, m_max, centers) if m == "auto" else Run(centers, float(m))
+def _begin(centers: Tensor, m: float | str) -> Run:
+    return Run(centers, FIRST_M, centers) if m == "auto" else Run(centers, float(m))
 
 
 def converge(
     rows: Rows, run: Run, max_iter: int, tol: float, watch: Callable[[Run], None] | None = None
 ) -> Run:
     """Iterate to the end, lowering m where centres merge. ``watch`` sees every state."""
-    limits = squared_gaps(run.centers if run.anchor is None else run.anchor) / 4
+    limits = squared_gaps(run.centers if run.hard_centers is None else run.hard_centers) / 4
     step = None
     while not run.done:
         run.centers = (step or rows.step(run.centers, run.m)).centers
@@ -150,8 +84,15 @@ def converge(
             raise ValueError("the objective is not finite: values are NaN or too large")
         run.done = len(run.history) >= max_iter or _settled(run.centers, step, objective, tol)
         check = run.m > HARDEST_M and (run.done or len(run.history) % CHECK_EVERY == 2)
-        if check and run.anchor is not None and _collapsed(rows, run, run.anchor, limits):
-            run, step = Run(run.anchor, max((1 + run.m) / 2, HARDEST_M), run.anchor), None
+        if (
+            check
+            and run.hard_centers is not None
+            and _collapsed(rows, run, run.hard_centers, limits)
+        ):
+            run, step = (
+                Run(run.hard_centers, max((1 + run.m) / 2, HARDEST_M), run.hard_centers),
+                None,
+            )
         if watch:
             watch(run)
     return run
@@ -168,17 +109,17 @@ def squared_gaps(centers: Tensor) -> Tensor:
     return fcm_distances(centers, centers).fill_diagonal_(torch.inf).amin(1)
 
 
-def _collapsed(rows: Rows, run: Run, anchor: Tensor, limits: Tensor) -> bool:
+def _collapsed(rows: Rows, run: Run, hard: Tensor, limits: Tensor) -> bool:
     """Whether centres have merged, or one has ended far from its group and lost most of it."""
     if (squared_gaps(run.centers) < limits).any():
         return True
     if not run.done:
         return False
     # Centres that k-means left on one spot have no limit: there are too few distinct rows.
-    strayed = ((run.centers - anchor).square_().sum(1) > limits) & (limits > 0)
+    strayed = ((run.centers - hard).square_().sum(1) > limits) & (limits > 0)
     if not strayed.any():
         return False
-    now, before = rows.step(torch.stack([run.centers, anchor]), 1.0).weights
+    now, before = rows.step(torch.stack([run.centers, hard]), 1.0).weights
     return bool((strayed & (2 * now < before)).any())
 
 

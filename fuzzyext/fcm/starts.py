@@ -21,6 +21,14 @@ def default_restarts(n_clusters: int) -> int:
     return min(max(64 // n_clusters, 1), 8) if n_clusters > 1 else 1
 
 
+def kmeans(
+    x: Tensor, n_clusters: int, seed: int, n_init: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """The centres [K, D] of k-means on ``x`` [N, D], and each row's cluster."""
+    centers = best_start(Rows(x).keep(), n_clusters, n_init, Generator().manual_seed(seed))
+    return centers, fcm_distances(x, centers).argmin(1)
+
+
 def best_start(rows: Rows, n_clusters: int, n_init: int | None, generator: Generator) -> Tensor:
     """Return the centres [K, D] of the best k-means run, on a table that fits in memory."""
     seeds = kmeans_plusplus(rows, n_clusters, n_init or default_restarts(n_clusters), generator)

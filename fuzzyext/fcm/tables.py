@@ -17,6 +17,7 @@ FLOAT64_RANGE = (1e-100, 1e100)
 # Further from the origin than this many standard deviations, float32 centres are too coarse.
 FLOAT32_OFFSET = 64
 PROBE_ROWS = 255
+FOLDED_COLUMNS = 256
 
 
 @dataclass
@@ -24,8 +25,16 @@ class Table:
     """Checked values [N, D]: the caller's own array or tensor wherever that is possible."""
 
     values: Any
-    largest: float
+    extremes: Tensor  # [2, D] in float64: each column's lowest and highest value
     wide: bool  # whether float32 would round the values
+
+    @property
+    def largest(self) -> float:
+        return float(self.extremes.abs().max()) if len(self) else 0.0
+
+    def probe(self) -> Any:
+        """A few hundred evenly spaced rows."""
+        return self.values[:: (len(self) // PROBE_ROWS) | 1]
 
     def __len__(self) -> int:
         return len(self.values)
@@ -43,7 +52,7 @@ def check_table(X: Any, name: str = "X", allow_empty: bool = False) -> Table:
         values.is_floating_point() if isinstance(values, Tensor) else values.dtype.kind == "f"
     )
     wide = values.dtype.itemsize > (4 if floating else 2)
-    return Table(values, _largest(values, wide, name), wide)
+    return Table(values, _extremes(values, wide, name), wide)
 
 
 def _as_array(X: Any, name: str, allow_empty: bool) -> np.ndarray:
@@ -57,29 +66,42 @@ def _as_array(X: Any, name: str, allow_empty: bool) -> np.ndarray:
     return X.astype(np.float64) if X.dtype.kind == "O" or X.dtype.itemsize > 8 else X
 
 
-def _largest(values: Any, wide: bool, name: str) -> float:
-    largest, start = 0.0, 0
-    for x, _ in _host_rows(values, torch.float64 if wide else torch.float32).chunks():
-        low, high = map(float, x.aminmax()) if len(x) else (0.0, 0.0)
-        if not (-FLOAT64_RANGE[1] <= low and high <= FLOAT64_RANGE[1]):
+def _extremes(values: Any, wide: bool, name: str) -> Tensor:
+    found, start = [], 0
+    for x, _ in host_rows(values, torch.float64 if wide else torch.float32).chunks():
+        found.append(_column_extremes(x).to("cpu", torch.float64))
+        if not found[-1].abs().max() <= FLOAT64_RANGE[1]:
             row, column = (~(x.double().abs() <= FLOAT64_RANGE[1])).nonzero()[0].tolist()
             value = float(x[row, column])
             fault = "NaN" if np.isnan(value) else "infinity (an infinite value)"
             fault = f"{value:g}, which is too large," if np.isfinite(value) else fault
             raise ValueError(f"{name} contains {fault} in row {start + row}, column {column}")
-        largest, start = max(largest, -low, high), start + len(x)
-    return largest
+        start += len(x)
+    return _column_extremes(torch.cat(found))
 
 
-def _host_rows(values: Any, dtype: torch.dtype) -> Rows:
+def _column_extremes(x: Tensor) -> Tensor:
+    if not len(x):
+        return x.new_zeros(2, x.shape[1])
+    fold = max(FOLDED_COLUMNS // x.shape[1], 1)  # torch is slow to reduce a few long columns
+    if whole := len(x) - len(x) % fold:
+        folded = x[:whole].view(-1, fold * x.shape[1])
+        x = torch.cat([folded.amin(0).view(fold, -1), folded.amax(0).view(fold, -1), x[whole:]])
+    return torch.stack([x.amin(0), x.amax(0)])
+
+
+def host_rows(values: Any, dtype: torch.dtype) -> Rows:
     """Read ``values`` on the device where they already are."""
     device = values.device if isinstance(values, Tensor) else torch.device("cpu")
     return Rows(values, device=device, dtype=dtype)
 
 
-def working_dtype(table: Table, ranks: Ranks, standardize: bool) -> torch.dtype:
-    """float32 where the input has no more than that and it is safe; otherwise float64."""
-    parts = ranks.gather((table.wide and len(table) > 0, table.largest))
+def working_dtype(table: Table, ranks: Ranks, standardize: bool, reach: float) -> torch.dtype:
+    """float32 where the input has no more than that and it is safe; otherwise float64.
+
+    ``reach`` is the largest value among any given centres.
+    """
+    parts = ranks.gather((table.wide and len(table) > 0, max(table.largest, reach)))
     largest = max(part[1] for part in parts)
     if 0 < largest < FLOAT64_RANGE[0]:
         raise ValueError(f"X is too small to square: its largest value is {largest:g}")
@@ -87,8 +109,7 @@ def working_dtype(table: Table, ranks: Ranks, standardize: bool) -> torch.dtype:
         return torch.float64
     if standardize or largest == 0:
         return torch.float32
-    probe = table.values[:: (len(table) // PROBE_ROWS) | 1]
-    mean, deviation = column_moments(probe, None, ranks)
+    mean, deviation = column_moments(table.probe(), None, ranks)
     near_origin = mean.abs().max() <= FLOAT32_OFFSET * deviation.max()
     in_range = FLOAT32_RANGE[0] <= largest <= FLOAT32_RANGE[1]
     return torch.float32 if near_origin and in_range else torch.float64
@@ -96,7 +117,7 @@ def working_dtype(table: Table, ranks: Ranks, standardize: bool) -> torch.dtype:
 
 def column_moments(values: Any, weight: Tensor | None, ranks: Ranks) -> tuple[Tensor, Tensor]:
     """Return the columns' weighted mean and standard deviation over all ranks, in float64."""
-    rows = _host_rows(values, torch.float64)
+    rows = host_rows(values, torch.float64)
     rows.weight = None if weight is None else weight.to(rows.device)
 
     def average(center: Tensor, power: int) -> Tensor:
@@ -108,7 +129,8 @@ def column_moments(values: Any, weight: Tensor | None, ranks: Ranks) -> tuple[Te
         return total / mass
 
     # Measured from a real row, a constant column has exactly that mean and no deviation.
-    heads = [head for head in ranks.gather(rows.take(slice(1)).cpu().numpy()) if len(head)]
+    first = slice(1) if weight is None else weight.nonzero()[:1, 0]
+    heads = [head for head in ranks.gather(rows.take(first).cpu().numpy()) if len(head)]
     origin = torch.tensor(heads[0][0])
     mean = origin + average(origin, 1)
     return mean, average(mean, 2).sqrt()

@@ -1,14 +1,14 @@
 """A frozen pretrained network with its own preprocessing."""
 
 import copy
-import hashlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fuzzyext.deep.estimator import fingerprint
 from fuzzyext.images import zoo
 from fuzzyext.images.inputs import Images
 from fuzzyext.images.pixels import PixelFormat, resize
@@ -19,10 +19,19 @@ BATCH = {"cpu": 4, "cuda": 128}
 MAX_SIDE = 512
 
 
-class Backbone:
-    """Maps images to features [n, D]. ``record`` is what a model file keeps of it."""
+class BackboneRecord(NamedTuple):
+    """What a model keeps: a named backbone's weights, or the fingerprint of the user's module."""
 
-    def __init__(self, module: nn.Module, record: dict[str, Any], device: torch.device) -> None:
+    name: str | None
+    weights: dict[str, Tensor] | None
+    fingerprint: str | None
+    preprocessing: zoo.Preprocessing | None
+
+
+class Backbone:
+    """Maps images to features [n, D]."""
+
+    def __init__(self, module: nn.Module, record: BackboneRecord, device: torch.device) -> None:
         self.module = module.requires_grad_(False).eval().to(device, torch.float32)
         self.record, self.device = record, device
 
@@ -31,18 +40,18 @@ class Backbone:
         """Download a named model, or copy the user's module so that it stays as it is."""
         if isinstance(backbone, str):
             module, preprocessing = zoo.pretrained(backbone)
-            record = {"name": backbone, "weights": dict(module.state_dict())}
+            record = BackboneRecord(backbone, dict(module.state_dict()), None, preprocessing)
         else:
             module, preprocessing = copy.deepcopy(backbone), zoo.preprocessing_of(backbone)
-            record = {"fingerprint": fingerprint(backbone)}
-        return cls(module, {**record, "preprocessing": preprocessing}, device)
+            record = BackboneRecord(None, None, fingerprint(backbone), preprocessing)
+        return cls(module, record, device)
 
     @classmethod
-    def restore(cls, record: dict[str, Any], custom: Any, device: torch.device) -> "Backbone":
+    def restore(cls, record: BackboneRecord, custom: Any, device: torch.device) -> "Backbone":
         """Rebuild the backbone of a fitted model, with no download."""
-        if "name" in record:
-            return cls(zoo.rebuilt(record["name"], record["weights"]), record, device)
-        if not isinstance(custom, nn.Module) or fingerprint(custom) != record["fingerprint"]:
+        if record.name and record.weights:
+            return cls(zoo.rebuilt(record.name, record.weights), record, device)
+        if not isinstance(custom, nn.Module) or fingerprint(custom) != record.fingerprint:
             raise ValueError("backbone has other weights than the module that was used in fit")
         return cls(copy.deepcopy(custom), record, device)
 
@@ -54,20 +63,20 @@ class Backbone:
         return in_full_batches(self._run, inputs, size)
 
     def _preprocess(self, x: Tensor, pixels: PixelFormat) -> Tensor:
-        steps = self.record["preprocessing"]
+        steps = self.record.preprocessing
         if steps is None:
             return resize(x, (pixels.height, pixels.width))
-        if x.shape[1] not in (1, len(steps["mean"])):
+        if x.shape[1] not in (1, len(steps.mean)):
             raise ValueError(
-                f"the backbone takes grey images or {len(steps['mean'])} channels; "
+                f"the backbone takes grey images or {len(steps.mean)} channels; "
                 f"got {x.shape[1]} channels"
             )
-        x = resize(_middle(x, steps["size"], steps["crop"]), tuple(steps["size"]), steps["mode"])
-        mean, std = (x.new_tensor(steps[name])[:, None, None] for name in ("mean", "std"))
+        x = resize(_middle(x, steps.size, steps.crop), tuple(steps.size), steps.mode)
+        mean, std = (x.new_tensor(values)[:, None, None] for values in (steps.mean, steps.std))
         return (x - mean) / std
 
     def _run(self, x: Tensor) -> Tensor:
-        if self.record["preprocessing"] is None:
+        if self.record.preprocessing is None:
             output = self.module(x.contiguous())
         else:
             with fast_precision(self.device):
@@ -79,14 +88,6 @@ class Backbone:
             )
         output = output.float()
         return output if output.ndim == 2 else output.mean(1 if output.ndim == 3 else (2, 3))
-
-
-def fingerprint(module: nn.Module) -> str:
-    """A digest of a module's weights, the same on every device."""
-    digest = hashlib.sha256()
-    for tensor in (*module.parameters(), *module.buffers()):
-        digest.update(tensor.detach().to("cpu", torch.float32).numpy().tobytes())
-    return digest.hexdigest()
 
 
 def _middle(x: Tensor, size: list[int], share: float) -> Tensor:

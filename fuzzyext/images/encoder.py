@@ -1,14 +1,16 @@
 """Turns a network's features and code into one embedding."""
 
-from typing import Any
+from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fuzzyext.deep.projection import Features, Projection, plain_part
 from fuzzyext.images.networks import Network
 from fuzzyext.images.precision import in_full_batches
-from fuzzyext.spectral.axes import principal_axes
+from fuzzyext.images.sources import Source
+from fuzzyext.validity.axes import principal_axes
 
 DIMENSIONS = 64
 # From this few images a network cannot learn that position does not matter. So the mean of its
@@ -17,13 +19,23 @@ FEW_IMAGES = 200
 BATCH = {"cpu": 64, "cuda": 1024}
 
 
+class ImageEncoder(NamedTuple):
+    """All that it takes to embed an image."""
+
+    source: Source
+    network: Literal["small", "residual", "paper", "features"]
+    shape: list[int]  # of what the network takes
+    weights: dict[str, Tensor]
+    projection: Projection
+
+
 def as_input(samples: Tensor) -> Tensor:
     """Stored samples as the network takes them: bytes become floats in [0, 1]."""
     return samples / 255 if samples.dtype == torch.uint8 else samples
 
 
-def encode(network: Network, samples: Tensor) -> list[Tensor]:
-    """Return float32 parts: z at unit length, h, and for images the mean of the early maps."""
+def encode(network: Network, samples: Tensor) -> Features:
+    """The "code" z at unit length, the "features" h, and for images the mean early "maps"."""
     widths: list[int] = []
 
     def joined(batch: Tensor) -> Tensor:
@@ -33,28 +45,18 @@ def encode(network: Network, samples: Tensor) -> list[Tensor]:
         return torch.cat(parts, 1)
 
     batches = list(in_full_batches(joined, iter([samples]), BATCH[samples.device.type]))
-    return list(torch.cat(batches).split(widths, 1))
+    return dict(
+        zip(("code", "features", "maps"), torch.cat(batches).split(widths, 1), strict=False)
+    )
 
 
-def fit_projection(parts: list[Tensor]) -> dict[str, Any]:
-    """The arguments that :func:`project` needs."""
-    means = [part.mean(0) for part in parts]
-    shares = [1, 1, min(FEW_IMAGES / len(parts[0]), 1)][: len(parts)]
-    lengths = [(share / sum(shares)) ** 0.5 for share in shares]
-    axes = principal_axes(_directions(parts, means, lengths), DIMENSIONS)
-    return {"means": means, "lengths": lengths, "axes": axes}
-
-
-def project(parts: list[Tensor], means: list[Tensor], lengths: list[float], axes: Tensor) -> Tensor:
-    """Centre each part, scale it to its length, and keep the principal components of them all."""
-    return _directions(parts, means, lengths) @ axes.to(parts[0].device)
-
-
-def _directions(parts: list[Tensor], means: list[Tensor], lengths: list[float]) -> Tensor:
-    scaled = []
-    for part, mean, length in zip(parts, means, lengths, strict=True):
-        offset = part - mean.to(part.device)
-        norm = offset.norm(dim=1, keepdim=True)
-        # Equal images differ from their mean by rounding, which must not grow into a direction.
-        scaled.append(torch.where(norm > 1e-5 * mean.norm(), offset * (length / norm), 0))
-    return torch.cat(scaled, 1)
+def fit_projection(features: Features) -> Projection:
+    """Centre each kind of features, set its length, and keep the principal components of all."""
+    shares = {
+        name: min(FEW_IMAGES / len(x), 1) if name == "maps" else 1 for name, x in features.items()
+    }
+    parts = {
+        name: plain_part(x, (shares[name] / sum(shares.values())) ** 0.5)
+        for name, x in features.items()
+    }
+    return Projection(parts, principal_axes(Projection(parts, None)(features), DIMENSIONS))

@@ -1,5 +1,6 @@
 """The DAFC estimator."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral, Real
 from os import PathLike
@@ -11,18 +12,19 @@ import torch.nn.functional as F
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor, nn
 
-from fuzzyext.base import stack
+from fuzzyext.columns import stack
 from fuzzyext.deep.estimator import DeepClusterer
 from fuzzyext.images import encoder, sources
 from fuzzyext.images.augment import Augmenter
-from fuzzyext.images.backbone import Backbone, fingerprint
+from fuzzyext.images.backbone import MAX_SIDE, Backbone
 from fuzzyext.images.inputs import Images
 from fuzzyext.images.learner import ImageLearner, Objective
 from fuzzyext.images.networks import Network
-from fuzzyext.images.pixels import PixelFormat
 from fuzzyext.images.precision import repeatable_convolutions
 from fuzzyext.images.recipe import RECIPES, default_network, make_plan
+from fuzzyext.records import moved
 
+BLOCK = 1024  # images whose features go through the network together
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _WEIGHT = Interval(Real, 0, None, closed="left")
 
@@ -99,6 +101,8 @@ class DAFC(DeepClusterer):
     (32, 16, 16)
     """
 
+    encoder_: encoder.ImageEncoder
+
     _parameter_constraints: dict[str, Any] = {
         **DeepClusterer._parameter_constraints,
         "backbone": [None, str, nn.Module],
@@ -170,9 +174,9 @@ class DAFC(DeepClusterer):
         at the working size.
         """
         images, device = self._checked(X), self._device()
-        if "backbone" in self.encoder_:
+        if self.encoder_.source.backbone:
             raise ValueError("a model with a backbone reconstructs features, not images")
-        network, pixels = self._network(device), PixelFormat(**self.encoder_["pixels"])
+        network, pixels = self._network(device), self.encoder_.source.pixels
         size = images.size or (pixels.height, pixels.width)
 
         def decoded(chunk: Tensor) -> np.ndarray:
@@ -186,8 +190,11 @@ class DAFC(DeepClusterer):
     def _read(self, X: Any) -> Images:
         return Images(X)
 
+    def _prepare(self, X: Any) -> Images:
+        return Images(X, self.encoder_.source.pixels.channels)
+
     def _learner(
-        self, data: Any, rows: np.ndarray, seed: int, device: torch.device
+        self, data: Any, rows: np.ndarray, candidates: list[int], seed: int, device: torch.device
     ) -> ImageLearner:
         paper, augment = self.preset == "paper", None
         if self.network != "auto" and (paper or self.backbone is not None):
@@ -219,28 +226,46 @@ class DAFC(DeepClusterer):
         network = Network.random(kind, samples.shape[1:], seed)
         return ImageLearner(network, plan, objective, samples, len(rows), augment, source)
 
-    def _embed(self, data: Any, device: torch.device) -> Iterator[Tensor]:
-        source = self.encoder_
-        if "backbone" in source:
+    def _embed(self, data: Any, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
+        pixels, record, mean = self.encoder_.source
+        if record and mean is not None:
             backbone = self._cached(
                 ("backbone", device, id(self.backbone)),
-                lambda: Backbone.restore(source["backbone"], self.backbone, device),
+                lambda: Backbone.restore(record, self.backbone, device),
             )
-            chunks = sources.stream_features(data, backbone, source)
+            blocks = (
+                torch.cat(list(backbone.features(data, rows[i : i + BLOCK], pixels)))
+                for i in range(0, len(rows), BLOCK)
+            )
+            chunks: Iterator[Tensor] = (sources.standardized(x, mean.to(device)) for x in blocks)
         else:
-            chunks = PixelFormat(**source["pixels"]).read(data, None, device)
+            chunks = pixels.read(data, rows, device)
+        projection = moved(self.encoder_.projection, device)
         for chunk in chunks:
             with repeatable_convolutions(device):
-                encoded = encoder.encode(self._network(device), chunk)
-            yield encoder.project(encoded, **source["projection"])
+                features = encoder.encode(self._network(device), chunk)
+            yield projection(features)
 
-    def _contents(self, data: Any) -> Iterator[np.ndarray]:
-        if isinstance(self.backbone, nn.Module):
-            yield np.array(fingerprint(self.backbone))
-        yield from (chunk.cpu().numpy() for chunk in data.chunks())
+    def _blank_point(self) -> Tensor:
+        source, kind, shape, weights, projection = self.encoder_
+        if source.backbone:
+            fits = source.mean is not None and [len(source.mean)] == shape
+            fits &= source.pixels.height * source.pixels.width <= 4 * MAX_SIDE**2
+        else:
+            fits = (
+                list(source.pixels[:3]) == shape and math.prod(shape) <= 16 * sources.WORKING_VALUES
+            )
+        if not fits:
+            raise ValueError(f"its network takes {shape}, which does not suit {source.pixels}")
+        return projection(
+            encoder.encode(Network.trained(kind, shape, weights), torch.zeros(1, *shape))
+        )
+
+    def _contents(self, data: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
+        return (image for chunk in data.chunks(rows) for image in chunk.cpu().numpy())
 
     def _network(self, device: torch.device) -> Network:
-        kind, shape, weights = (self.encoder_[name] for name in ("network", "shape", "weights"))
+        _, kind, shape, weights, _ = self.encoder_
         return self._cached(device, lambda: Network.trained(kind, shape, weights).to(device))
 
     def _cached(self, key: Any, build: Callable[[], Any]) -> Any:

@@ -28,7 +28,6 @@ class Images:
         if isinstance(X, str | bytes | Mapping) or not hasattr(X, "__getitem__"):
             raise ValueError(f"X must be {FORMS}; got {type(X).__name__}")
         self.source, self._n_channels = X, n_channels
-        self.known: tuple[np.ndarray, Tensor] | None = None  # rows, and their backbone features
         self.shape: tuple[int, ...] | None = None  # of the array, if X is one
         if hasattr(X, "shape") and getattr(X, "dtype", None) != np.dtype(object):
             self.shape = tuple(X.shape)

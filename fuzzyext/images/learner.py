@@ -7,18 +7,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fuzzyext.deep.learner import Learner, Plan, Targets
+from fuzzyext.deep.learner import Embedded, Learner, Plan
 from fuzzyext.images import encoder, losses
 from fuzzyext.images.networks import Network
 from fuzzyext.images.precision import fast_precision
-from fuzzyext.ops import random_uniform
-from fuzzyext.spectral.graph import nearest
-from fuzzyext.spectral.space import Clusters, Space
+from fuzzyext.images.sources import Source
+from fuzzyext.ops import nearest_neighbors, random_uniform
+from fuzzyext.spectral.partition import Partition
 
 BATCH_STREAM = 0
 NEIGHBORS = 10
 RIDGE = 1e-4
-SOFTEST_M = 1.5  # soft enough that the threshold on pairs leaves doubtful images out
 
 
 class Objective(NamedTuple):
@@ -32,6 +31,15 @@ class Objective(NamedTuple):
     entropy_weight: float
 
 
+class Targets(NamedTuple):
+    """What guides one joint round, for n partitioned samples."""
+
+    cores: Tensor  # [n]: the cluster of a sample that is sure enough for pairs, or -1
+    memberships: Tensor  # [n, K]
+    centers: Tensor  # [K, E], in the partition's coordinates
+    regression: Tensor  # [Z + 1, E]: a linear map from z to those coordinates
+
+
 class ImageLearner(Learner):
     """Trains on ``samples``: uint8 images [n, C, H, W], or a backbone's features [n, D].
 
@@ -41,6 +49,8 @@ class ImageLearner(Learner):
     """
 
     network: Network
+    m = 1.5  # soft enough that the threshold on pairs leaves doubtful images out
+    targets_type = Targets
 
     def __init__(
         self,
@@ -50,7 +60,7 @@ class ImageLearner(Learner):
         samples: Tensor,
         n_partitioned: int,
         augment: Callable[[Tensor, Tensor], Tensor] | None,
-        source: dict[str, Any],
+        source: Source,
     ) -> None:
         self.network, self.plan, self.objective = network.to(samples.device), plan, objective
         self.samples, self.n_partitioned = samples, n_partitioned
@@ -58,7 +68,7 @@ class ImageLearner(Learner):
         self.neighbors = None
         if samples.ndim == 2:
             count = min(max(len(samples) // 100, 2), NEIGHBORS + 1, len(samples))
-            self.neighbors = nearest(samples, samples, count).indices
+            self.neighbors = nearest_neighbors(samples, samples, count)[1]
 
     def loss(self, seed: Tensor, targets: Targets | None) -> Tensor:
         settings = self.objective
@@ -75,48 +85,31 @@ class ImageLearner(Learner):
         if targets is None:
             return loss + losses.similarity_loss(z, settings.temperature)
 
-        memberships = targets["memberships"][rows]
+        memberships = targets.memberships[rows]
         pairs = losses.pseudo_label_pairs(memberships, settings.epsilon)
-        points = _with_ones(F.normalize(z)) @ targets["map"]
+        points = _with_ones(F.normalize(z)) @ targets.regression
         clustering = losses.clustering_loss(
-            points, targets["centers"], memberships, targets["m"], settings.entropy_weight
+            points, targets.centers, memberships, self.m, settings.entropy_weight
         )
         loss = loss + losses.similarity_loss(z, settings.temperature, pairs)
         return loss + settings.clustering_weight * clustering
 
-    def describe(self, network: Any) -> tuple[dict[str, Any], Tensor]:
+    def embed(self, network: Any) -> Embedded:
         shape, weights = list(self.samples.shape[1:]), dict(network.state_dict())
-        trained = Network.trained(network.kind, shape, weights).to(self.samples.device)
-        encoded = encoder.encode(trained, self.samples[: self.n_partitioned])
-        self.codes = encoded[0]
-        projection = encoder.fit_projection(encoded)
-        description = {
-            **self.source,
-            "network": network.kind,
-            "shape": shape,
-            "weights": weights,
-            "projection": projection,
-        }
-        return description, encoder.project(encoded, **projection)
+        trained = Network.trained(network.kind, shape, weights)
+        features = encoder.encode(trained, self.samples[: self.n_partitioned])
+        projection = encoder.fit_projection(features)
+        record = encoder.ImageEncoder(self.source, network.kind, shape, weights, projection)
+        return Embedded(record, projection(features), features["code"])
 
-    def partition(self, space: Space, n_clusters: int, m: float | str) -> Clusters:
-        return space.partition(n_clusters, m, m_max=SOFTEST_M)
-
-    def targets(self, clusters: Clusters) -> Targets:
-        """Memberships and centres, and a linear map that takes z to the cluster space."""
-        codes = _with_ones(self.codes).double()
+    def targets(self, embedded: Embedded, partition: Partition, memberships: Tensor) -> Targets:
+        codes = _with_ones(embedded.codes).cpu().double()
         gram = codes.T @ codes
         gram.diagonal().add_(RIDGE * len(codes))
-        closeness, labels = F.normalize(clusters.memberships).max(1)
-        return {
-            "memberships": clusters.memberships,
-            "centers": clusters.partition.centers,
-            "m": clusters.points.new_tensor(clusters.partition.m),
-            "map": torch.linalg.solve(gram, codes.T @ clusters.points.double())
-            .float()
-            .contiguous(),
-            "cores": torch.where(closeness > self.objective.epsilon, labels, -1),
-        }
+        regression = torch.linalg.solve(gram, codes.T @ partition.coordinates.double())
+        closeness, labels = F.normalize(memberships).max(1)
+        cores = torch.where(closeness > self.objective.epsilon, labels, -1)
+        return Targets(cores, memberships, partition.centers, regression.float().contiguous())
 
     def _draw(self, seed: Tensor, count: int) -> Tensor:
         """Rows [2B]: one from each of B equal shares of ``count``, then their second views."""

@@ -35,7 +35,7 @@ def similarity_loss(z: Tensor, temperature: float, pairs: Tensor | None = None) 
 
 
 def clustering_loss(
-    points: Tensor, centers: Tensor, memberships: Tensor, m: float | Tensor, entropy_weight: float
+    points: Tensor, centers: Tensor, memberships: Tensor, m: float, entropy_weight: float
 ) -> Tensor:
     """L_clu: the mean over samples of Σ u^m·d + Σ (w·d + λ2·w·log w).
 

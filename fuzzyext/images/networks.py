@@ -49,7 +49,10 @@ class Network(nn.Module):
     @classmethod
     def random(cls, kind: str, shape: Sequence[int], seed: int) -> "Network":
         """A network whose weights follow from ``seed`` alone."""
-        network, generator = cls._blank(kind, shape), torch.Generator().manual_seed(seed)
+        with torch.device("meta"):  # where layers draw nothing from torch's global generator
+            network = cls(kind, shape)
+        network.to_empty(device="cpu").to(dtype=torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        generator = torch.Generator().manual_seed(seed)
         for layer in network.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 bound = layer.weight[0].numel() ** -0.5
@@ -62,20 +65,15 @@ class Network(nn.Module):
     @classmethod
     def trained(cls, kind: str, shape: Sequence[int], weights: dict[str, Tensor]) -> "Network":
         """A network with the given weights, for inference only."""
-        network = cls._blank(kind, shape)
-        network.load_state_dict(weights)
+        with torch.device("meta"):  # so that a wrong shape is refused before it takes memory
+            network = cls(kind, shape)
+        network.load_state_dict({name: x.clone() for name, x in weights.items()}, assign=True)
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         network.requires_grad_(False).eval()
         for layers in list(network.modules()):
             if isinstance(layers, nn.Sequential):
                 _fold_batch_norms(layers)
         return network
-
-    @classmethod
-    def _blank(cls, kind: str, shape: Sequence[int]) -> "Network":
-        with torch.device("meta"):  # where layers draw nothing from torch's global generator
-            network = cls(kind, shape)
-        network = network.to_empty(device="cpu")
-        return network.to(dtype=torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor, seed: Tensor | None = None) -> Output:
         """``seed`` turns dropout on."""

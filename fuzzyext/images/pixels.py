@@ -1,15 +1,15 @@
 """Converts images to the one size, channel count and range of values that a model works with."""
 
-import dataclasses
 import math
 from collections.abc import Iterator
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fuzzyext.images.inputs import CHUNK_VALUES, MIN_SIDE, Images
+from fuzzyext.images.inputs import CHUNK_VALUES, MAX_CHANNELS, MAX_SIDE, MIN_SIDE, Images
 
 PROBE_IMAGES = 1024
 PROBE_VALUES = 2**26
@@ -18,13 +18,12 @@ FENCE = 8
 LUMA = (0.299, 0.587, 0.114)
 
 
-@dataclasses.dataclass(frozen=True)
-class PixelFormat:
+class PixelFormat(NamedTuple):
     """``low`` and ``high`` are black and white, in the units of the training images."""
 
-    channels: int
-    height: int
-    width: int
+    channels: Annotated[int, range(1, MAX_CHANNELS + 1)]
+    height: Annotated[int, range(1, MAX_SIDE + 1)]
+    width: Annotated[int, range(1, MAX_SIDE + 1)]
     low: float
     high: float
     from_bytes: bool
@@ -42,14 +41,14 @@ class PixelFormat:
         shrink = min(math.sqrt(min(max_side**2, max_values / channels) / (height * width)), 1)
         height, width = (max(round(side * shrink), MIN_SIDE) for side in (height, width))
         low, high = _value_range(torch.cat([part.double() for part in extremes], 1))
-        return cls(channels, height, width, low, high, from_bytes)
+        return cls(int(channels), height, width, low, high, from_bytes)
 
     def unstretched(self) -> "PixelFormat":
         """The same with the usual black and white, which pretrained networks expect."""
         if self.low < 0 or self.high > 255:
             return self
         white = 255.0 if self.from_bytes or self.high > 1 else 1.0
-        return dataclasses.replace(self, low=0.0, high=white)
+        return self._replace(low=0.0, high=white)
 
     def read(
         self, images: Images, rows: np.ndarray | None, device: torch.device

@@ -1,9 +1,7 @@
 """What the network trains on: the images at a working size, or a backbone's features."""
 
-import dataclasses
 import math
-from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
@@ -12,19 +10,26 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from fuzzyext.images import backbone as backbones
-from fuzzyext.images.backbone import Backbone
+from fuzzyext.images.backbone import Backbone, BackboneRecord
 from fuzzyext.images.inputs import Images
 from fuzzyext.images.pixels import PixelFormat
 
 WORKING_SIDE = 64
 WORKING_VALUES = 4 * 64 * 64  # images with many channels get shorter sides
 POOL_BYTES = 200 * 2**20
-BLOCK = 1024
+
+
+class Source(NamedTuple):
+    """How images become what the network takes. ``mean`` is that of a backbone's features."""
+
+    pixels: PixelFormat
+    backbone: BackboneRecord | None = None
+    mean: Annotated[Tensor, "f"] | None = None
 
 
 def pixel_pool(
     images: Images, rows: np.ndarray, seed: int, device: torch.device
-) -> tuple[Tensor, dict[str, Any]]:
+) -> tuple[Tensor, Source]:
     """The images of ``rows`` as bytes, then as many others as fit the pool; and their format."""
     pixels = PixelFormat.measure(images, WORKING_SIDE, WORKING_VALUES)
     shape = (pixels.channels, pixels.height, pixels.width)
@@ -35,12 +40,12 @@ def pixel_pool(
     for chunk in pixels.read(images, np.concatenate([rows, others]), device):
         pool[start : start + len(chunk)] = chunk
         start += len(chunk)
-    return pool, {"pixels": dataclasses.asdict(pixels)}
+    return pool, Source(pixels)
 
 
 def feature_pool(
     images: Images, rows: np.ndarray, backbone: Backbone, verbose: bool
-) -> tuple[Tensor, dict[str, Any]]:
+) -> tuple[Tensor, Source]:
     """The standardised features of ``rows``, and what it takes to make them again."""
     pixels = PixelFormat.measure(images, backbones.MAX_SIDE).unstretched()
     parts = []
@@ -51,27 +56,10 @@ def feature_pool(
     features = torch.cat(parts)
     if not features.isfinite().all():
         raise ValueError("backbone returned NaN or infinite features")
-    images.known = rows, features
     mean = features.mean(0)
-    source = {"pixels": dataclasses.asdict(pixels), "backbone": backbone.record, "mean": mean}
-    return _standardized(features, mean), source
+    return standardized(features, mean), Source(pixels, backbone.record, mean)
 
 
-def stream_features(images: Images, backbone: Backbone, source: dict[str, Any]) -> Iterator[Tensor]:
-    """Yield the standardised features of all images. Those from training are not made again."""
-    pixels, mean = PixelFormat(**source["pixels"]), source["mean"].to(backbone.device)
-    known_rows, known = images.known or (np.empty(0, int), mean[None][:0])
-    for start in range(0, len(images), BLOCK):
-        rows = np.arange(start, min(start + BLOCK, len(images)))
-        is_known = np.isin(rows, known_rows)
-        features = mean.new_empty(len(rows), len(mean))
-        features[is_known] = known[np.searchsorted(known_rows, rows[is_known])]
-        if not is_known.all():
-            new = backbone.features(images, rows[~is_known], pixels)
-            features[~is_known] = torch.cat(list(new))
-        yield _standardized(features, mean)
-
-
-def _standardized(features: Tensor, mean: Tensor) -> Tensor:
+def standardized(features: Tensor, mean: Tensor) -> Tensor:
     """Centred, with a root mean square of 1 in each row."""
     return F.normalize(features - mean) * math.sqrt(len(mean))

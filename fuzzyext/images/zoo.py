@@ -1,39 +1,46 @@
 """Models of torchvision and timm by name, without their classifiers."""
 
 import threading
-from typing import Any
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from fuzzyext.extras import require
 
-IMAGENET = {
-    "size": [224, 224],
-    "crop": 0.875,
-    "mode": "bilinear",
-    "mean": [0.485, 0.456, 0.406],
-    "std": [0.229, 0.224, 0.225],
-}
+
+class Preprocessing(NamedTuple):
+    """Keep the central ``crop`` of each side, resize it to ``size``, and standardise it."""
+
+    size: list[Annotated[int, range(1, 4097)]]
+    crop: float
+    mode: Literal["bilinear", "bicubic"]
+    mean: list[float]
+    std: list[float]
+
+
+IMAGENET = Preprocessing(
+    [224, 224], 0.875, "bilinear", [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+)
 # Transformers published at a larger side than this run at 224 pixels: DINOv2's 518 costs 7 times
 # as much.
 LARGE_SIDE = 384
 _building = threading.Lock()  # the libraries draw from torch's generator, which is then put back
 
 
-def pretrained(name: str) -> tuple[nn.Module, dict[str, Any] | None]:
+def pretrained(name: str) -> tuple[nn.Module, Preprocessing | None]:
     """A model with its published weights, and its preprocessing. This may download them."""
     module = _build(name, pretrained=True)
     if not _in_torchvision(name):
         return module, preprocessing_of(module)
     steps = require("torchvision.models").get_model_weights(name).DEFAULT.transforms()
-    return module, {
-        "size": [steps.crop_size[0]] * 2,
-        "crop": steps.crop_size[0] / steps.resize_size[0],
-        "mode": _mode(steps.interpolation.value),
-        "mean": list(steps.mean),
-        "std": list(steps.std),
-    }
+    return module, Preprocessing(
+        size=[steps.crop_size[0]] * 2,
+        crop=steps.crop_size[0] / steps.resize_size[0],
+        mode=_mode(steps.interpolation.value),
+        mean=list(steps.mean),
+        std=list(steps.std),
+    )
 
 
 def rebuilt(name: str, weights: dict[str, Tensor]) -> nn.Module:
@@ -43,22 +50,22 @@ def rebuilt(name: str, weights: dict[str, Tensor]) -> nn.Module:
     return module
 
 
-def preprocessing_of(module: nn.Module) -> dict[str, Any] | None:
+def preprocessing_of(module: nn.Module) -> Preprocessing | None:
     """What a model of timm or torchvision expects, or None for any other module."""
     if not hasattr(module, "pretrained_cfg"):
         return IMAGENET if type(module).__module__.startswith("torchvision.models") else None
     config = require("timm.data").resolve_model_data_config(module)
     patches = getattr(module, "patch_embed", None)
-    return {
-        "size": list(getattr(patches, "img_size", None) or config["input_size"][1:]),
-        "crop": config["crop_pct"],
-        "mode": _mode(config["interpolation"]),
-        "mean": list(config["mean"]),
-        "std": list(config["std"]),
-    }
+    return Preprocessing(
+        size=list(getattr(patches, "img_size", None) or config["input_size"][1:]),
+        crop=config["crop_pct"],
+        mode=_mode(config["interpolation"]),
+        mean=list(config["mean"]),
+        std=list(config["std"]),
+    )
 
 
-def _mode(interpolation: str) -> str:
+def _mode(interpolation: str) -> Literal["bilinear", "bicubic"]:
     return "bilinear" if interpolation == "bilinear" else "bicubic"
 
 

@@ -70,9 +70,12 @@ class Series:
 
     def probe(self, rows: np.ndarray, seed: int) -> Batch:
         """A random few of ``rows``, as one batch of bounded size."""
+        return self.batch(self.probe_rows(rows, seed))
+
+    def probe_rows(self, rows: np.ndarray, seed: int) -> np.ndarray:
         values = int(self.lengths[rows].max()) * self.n_channels
         count = min(max(PROBE_VALUES // values, 1), PROBE_SERIES)
-        return self.batch(np.random.default_rng(seed).permutation(rows)[:count])
+        return np.random.default_rng(seed).permutation(rows)[:count]
 
     def _runs(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Split ``rows`` into runs that stay within the budget when padded."""

@@ -1,122 +1,114 @@
-"""Fits the maps from scaled series to embeddings, and applies them to new series."""
+"""Fits the encoder of series."""
 
+import copy
+import math
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from fuzzyext.deep.estimator import moved
-from fuzzyext.series import features
-from fuzzyext.series.bank import draw_bank, slopes
-from fuzzyext.series.data import Batch, Series
-from fuzzyext.series.features import Features
-from fuzzyext.series.scaling import Scaling
-from fuzzyext.spectral.space import Space
-from fuzzyext.spectral.spectrum import CLEAR, UNCLEAR
+from fuzzyext.deep.learner import Embedded
+from fuzzyext.deep.projection import Features, Part, Projection, principal_part
+from fuzzyext.records import moved
+from fuzzyext.series.alignment import profiles_are_clearer
+from fuzzyext.series.data import Series
+from fuzzyext.series.encoder import SeriesEncoder
+from fuzzyext.series.filters import differences, draw_filters
+from fuzzyext.series.network import Weights
+from fuzzyext.series.scaling import CPU, Scaled, Scaling
 
-# The widest kernel, in series lengths. A wide one meets the ends, and so can tell position.
+# The widest filter, in series lengths. A wide one meets the ends, and so can tell position.
 REACH = 2.0
 LOCAL_REACH = 0.25
-CLEARER_GAP = 0.15
+FILTERS = {"values": 256, "differences": 128}
+WEIGHTS = {"output": 0.5, "blocks": 0.7, "values": 1.3, "differences": 1.0, "profile": 3.7}
+WHITEN = 0.3
 
 
 class Embedder:
-    """Holds the sampled series' fixed features, which no training step changes."""
+    """Embeds the sampled series, with the fixed part of their embedding computed once."""
 
     def __init__(
-        self, data: Series, rows: np.ndarray, scaling: Scaling, device: torch.device, paper: bool
+        self, data: Series, rows: np.ndarray, scaling: Scaling, device: torch.device
     ) -> None:
-        self.data, self.rows, self.scaling, self.device = data, rows, scaling, device
-        self.paper = paper
-        self.banks: dict[str, Any] = {}
-        self.span = 0  # the steps that the profile covers
-        self.fixed: Features = {}
-        self.projections: dict[str, dict[str, Tensor]] = {}
+        self.data, self.rows, self.device = data, rows, device
+        self.encoder = SeriesEncoder(scaling, None, {}, 0, None)
+        self.parts: dict[str, Part] | None = None
+        self.offsets: Features = {}
 
-    def batches(self) -> Iterator[Batch]:
-        return (self.scaling(batch, self.device) for batch in self.data.batches(self.rows))
+    def batches(self) -> Iterator[Scaled]:
+        return (self.encoder.scaling(batch, self.device) for batch in self.data.batches(self.rows))
 
-    def add_fixed_features(
-        self, random_kernels: bool, aligned: bool | str, candidates: list[int], seed: int
-    ) -> None:
-        """Draw the random kernels, and settle whether position in time matters."""
-        if random_kernels or aligned == "auto":
-            sample = self.scaling(self.data.probe(self.rows, seed), torch.device("cpu"))
+    def with_fixed_parts(
+        self, use_filters: bool, aligned: bool | str, candidates: list[int], seed: int
+    ) -> "Embedder":
+        """An embedder with random filters, and with the profile if position in time matters."""
+        filters = {}
+        if use_filters or aligned == "auto":
+            sample = self.encoder.scaling(self.data.probe(self.rows, seed), CPU).batch
             reach = REACH if aligned else LOCAL_REACH
-            banks = {
-                "values": draw_bank(sample, 512, 0.1, reach, seed),
-                "slopes": draw_bank(slopes(sample), 256, 0.3, reach, seed + 1),
+            filters = {
+                "values": draw_filters(sample, FILTERS["values"], 0.1, reach, seed),
+                "differences": draw_filters(
+                    differences(sample), FILTERS["differences"], 0.3, reach, seed + 1
+                ),
             }
-            self.banks = moved(banks, self.device)
-        if aligned:
-            self.span = int(np.median(self.data.lengths[self.rows]))
-        self.fixed = self._collect(partial(features.fixed_features, self.banks, self.span))
-        self.projections = _projections(self.fixed)
+        span = int(np.median(self.data.lengths[self.rows])) if aligned else 0
+        encoder = self.encoder._replace(filters=moved(filters, self.device), span=span)
+        parts, offsets = _fitted(self._collect(encoder.fixed_features))
 
-        if aligned == "auto" and not self._profile_is_clearer(candidates, seed):
-            self.span = 0
-        self.banks = self.banks if random_kernels else {}
-        used = [*self.banks, "profile"] if self.span else list(self.banks)
-        self.fixed = {name: self.fixed[name] for name in used}
-        self.projections = {name: self.projections[name] for name in used}
+        if aligned == "auto":
+            others = torch.cat([parts[name].scaled(offsets[name]) for name in filters], 1)
+            if not profiles_are_clearer(offsets["profile"], others, candidates):
+                encoder = encoder._replace(span=0)
+        encoder = encoder if use_filters else encoder._replace(filters={})
+        names = [*encoder.filters, *["profile"] * (encoder.span > 0)]
+        embedder = copy.copy(self)
+        embedder.encoder, embedder.parts = encoder, {name: parts[name] for name in names}
+        embedder.offsets = {name: offsets[name] for name in names}
+        return embedder
 
-    def describe(self, weights: dict[str, Tensor]) -> tuple[dict[str, Any], Tensor]:
-        """All that :func:`embed` needs, and the embedding of the sampled series."""
-        learned = self._collect(partial(features.learned_features, weights))
-        self.outputs = learned["output"]
-        projections = {} if self.paper else _projections(learned) | self.projections
-        description = {
-            "scaling": self.scaling._asdict(),
-            "weights": weights,
-            "banks": self.banks,
-            "span": self.span,
-            "projections": projections,
-        }
-        return description, features.join(learned | self.fixed, projections)
+    def embed(self, weights: Weights | None) -> Embedded:
+        """Without fixed parts, the embedding is the network's pooled output."""
+        encoder = self.encoder._replace(weights=weights)
+        learned = self._collect(lambda x: encoder.learned_features(x.batch)) if weights else {}
+        if self.parts is None:
+            return Embedded(encoder, learned["output"], learned["output"])
+        parts, offsets = _fitted(learned)
+        parts, offsets = parts | self.parts, offsets | self.offsets
+        total = math.hypot(*(part.weight for part in parts.values()))
+        parts = {name: part._replace(weight=part.weight / total) for name, part in parts.items()}
+        embedding = torch.cat([part.scaled(offsets[name]) for name, part in parts.items()], 1)
+        encoder = encoder._replace(projection=Projection(parts, None))
+        return Embedded(encoder, embedding, learned.get("output"))
 
-    def _profile_is_clearer(self, candidates: list[int], seed: int) -> bool:
-        """Whether the profiles' neighbour graph shows groups that the kernels' graph does not."""
-        spectra = []
-        for names in (["profile"], list(self.banks)):
-            embedding = features.join(self.fixed, {name: self.projections[name] for name in names})
-            space = Space(embedding, seed)
-            candidates = [k for k in candidates if 1 < k < len(space.rows)]
-            if not candidates:
-                return False
-            spectra.append(space.spectrum(candidates))
-        profile, kernels = spectra
-        k = max(candidates, key=profile.gap)
-        wider = profile.gap(k) > kernels.gap(k) + CLEARER_GAP
-        if len(candidates) > 1:  # among many values of K, some gap is wide by chance
-            best = max(map(kernels.gap, candidates))
-            return wider and profile.gap(k) > best and profile.ratio(k) < UNCLEAR
-        return wider or (profile.ratio(k) < CLEAR / 2 and kernels.ratio(k) > CLEAR)
-
-    def _collect(self, extract: Callable[[Batch], Features]) -> Features:
+    def _collect(self, extract: Callable[[Scaled], Features]) -> Features:
         # Filled in place: small results kept between the batches' large buffers would pin the heap.
         collected: Features = {}
         start = 0
-        for batch in self.batches():
-            for name, part in extract(batch).items():
+        for scaled in self.batches():
+            for name, part in extract(scaled).items():
                 if not start:
                     collected[name] = part.new_empty(len(self.rows), part.shape[1])
                 collected[name][start : start + len(part)] = part
-            start += len(batch.lengths)
+            start += len(scaled.curves)
         return collected
 
 
-def _projections(parts: Features) -> dict[str, dict[str, Tensor]]:
-    return {name: features.fit_projection(name, values) for name, values in parts.items()}
+def _fitted(features: Features) -> tuple[dict[str, Part], Features]:
+    """The part for each kind of features, and their offsets under it.
 
-
-def embed(description: dict[str, Any], data: Series, device: torch.device) -> Iterator[Tensor]:
-    """Yield the embeddings of ``data`` in order. The description is on ``device``."""
-    scaling = Scaling(**description["scaling"])
-    for raw in data.batches():
-        batch = scaling(raw, device)
-        parts = features.learned_features(description["weights"], batch)
-        parts |= features.fixed_features(description["banks"], description["span"], batch)
-        yield features.join(parts, description["projections"])
+    The profile keeps its own geometry, since its weak components are noise. The root of a filter's
+    share lets rare events count.
+    """
+    parts = {
+        name: principal_part(
+            values,
+            WEIGHTS[name],
+            standardize=name not in ("output", "profile"),
+            whiten=0 if name == "profile" else WHITEN,
+            power=0.5 if name in FILTERS else 1.0,
+        )
+        for name, values in features.items()
+    }
+    return parts, {name: part.offsets(features[name]) for name, part in parts.items()}

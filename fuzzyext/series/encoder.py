@@ -1,54 +1,50 @@
-"""The dilated convolutional encoder."""
+"""All that it takes to embed a series."""
 
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
+
+import numpy as np
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor
 
-from fuzzyext.ops import dilated_blocks
-
-WIDTH = 64
-TAPS = 3
-
-
-def initial_weights(n_channels: int, blocks: int, skip: bool, seed: int) -> nn.ParameterDict:
-    """Weights uniform within 1 / sqrt(inputs). ``skip`` adds the paper's last 1x1 convolution."""
-    generator = Generator().manual_seed(seed)
-
-    def uniform(inputs: int, *shape: int) -> nn.Parameter:
-        return nn.Parameter((2 * torch.rand(shape, generator=generator) - 1) * inputs**-0.5)
-
-    weights = {
-        "input": uniform(n_channels, n_channels + 1, WIDTH),  # the last row is the bias
-        "weight": uniform(TAPS * WIDTH, 2 * blocks, TAPS, WIDTH, WIDTH),
-        "bias": uniform(TAPS * WIDTH, 2 * blocks, WIDTH),
-    }
-    return nn.ParameterDict(weights | ({"skip": uniform(WIDTH, WIDTH, WIDTH)} if skip else {}))
+from fuzzyext.deep.projection import Features, Projection
+from fuzzyext.records import moved
+from fuzzyext.series import network
+from fuzzyext.series.data import MAX_STEPS, Batch, Series
+from fuzzyext.series.filters import Filters, differences
+from fuzzyext.series.profiles import profile_features
+from fuzzyext.series.scaling import Scaled, Scaling
 
 
-def encode(
-    weights: dict[str, Tensor] | nn.ParameterDict,
-    x: Tensor,
-    lengths: Tensor,
-    *,
-    keep: Tensor | None = None,
-    fast: bool = False,
-) -> tuple[Tensor, Tensor]:
-    """Encode ``x`` [S, T, C]. Steps not in ``keep`` [S, T] are zeroed after the input layer.
+class SeriesEncoder(NamedTuple):
+    """With no projection, the embedding is the network's pooled output, as in the paper."""
 
-    Returns the output [S, T, 64] and the maximum over time of every block [S, blocks, 64].
-    """
-    x = nn.functional.pad(x, (0, 1), value=1)
-    h = (x if keep is None else x * keep[..., None]) @ weights["input"]
-    weight, bias = weights["weight"], weights["bias"]
-    if "skip" not in weights:
-        return dilated_blocks(h, weight, bias, lengths, fast=fast)
-    h, peaks = dilated_blocks(h, weight[:-2], bias[:-2], lengths, fast=fast)
-    last = peaks.shape[1]
-    output, _ = dilated_blocks(h, weight[-2:], bias[-2:], lengths, first_block=last, fast=fast)
-    output = output - h + h @ weights["skip"]
-    return output, torch.cat([peaks, pool(output.detach(), lengths)[:, None]], 1)
+    scaling: Scaling
+    weights: network.Weights | None
+    filters: dict[str, Filters]  # on the "values" and on their "differences"
+    span: Annotated[int, range(MAX_STEPS + 1)]  # the steps that are compared one by one
+    projection: Projection | None
+    fast: bool = True  # whether the network multiplies in 16 bits
 
+    def embed(self, data: Series, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
+        """Yield the embeddings of these rows in order."""
+        encoder = moved(self, device)
+        for batch in data.batches(rows):
+            scaled = self.scaling(batch, device)
+            features = encoder.learned_features(scaled.batch) | encoder.fixed_features(scaled)
+            yield encoder.projection(features) if encoder.projection else features["output"]
 
-def pool(output: Tensor, lengths: Tensor) -> Tensor:
-    """The maximum [S, 64] over each series' own steps, with a gradient."""
-    past_end = torch.arange(output.shape[1], device=output.device) >= lengths[:, None]
-    return output.masked_fill(past_end[..., None], -torch.inf).amax(1)
+    def learned_features(self, batch: Batch) -> Features:
+        """The maximum over time of the network's output, and of each of its blocks."""
+        if self.weights is None:
+            return {}
+        peaks = network.peaks(self.weights, batch, self.fast)
+        return {"output": peaks[:, -1], "blocks": peaks.flatten(1)}
+
+    def fixed_features(self, scaled: Scaled) -> Features:
+        """Those that no training step changes."""
+        batch, curves = scaled
+        features = profile_features(batch._replace(values=curves), self.span) if self.span else {}
+        for name, filters in self.filters.items():
+            features[name] = filters(differences(batch) if name == "differences" else batch)
+        return features

@@ -11,16 +11,17 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 
-from fuzzyext.deep import DeepClusterer
-from fuzzyext.deep.estimator import moved
+from fuzzyext.deep.clustering import PLAIN_M, Clustering
+from fuzzyext.deep.estimator import DeepClusterer
+from fuzzyext.deep.learner import Embedded
 from fuzzyext.deep.loop import Progress
-from fuzzyext.fcm.choose import candidates
 from fuzzyext.series.data import Series
-from fuzzyext.series.embedder import Embedder, embed
+from fuzzyext.series.embedder import Embedder
+from fuzzyext.series.encoder import SeriesEncoder
 from fuzzyext.series.learner import SeriesLearner, Switches
 from fuzzyext.series.recipe import Recipe, default_recipe, paper_recipe
 from fuzzyext.series.review import warn_if_scale_decides
-from fuzzyext.series.scaling import fit_scaling
+from fuzzyext.series.scaling import CPU, fit_scaling
 
 SHARE = Interval(Real, 0, 1, closed="both")
 
@@ -114,8 +115,11 @@ class FCACC(DeepClusterer):
     (1, 1)
     """
 
+    encoder_: SeriesEncoder
+
     _parameter_constraints: dict[str, Any] = {
         **DeepClusterer._parameter_constraints,
+        "preset": [StrOptions({"default", "fast", "paper"})],
         "scale": [StrOptions({"dataset", "series", "none"})],
         "aligned": ["boolean", StrOptions({"auto"})],
         "batch_size": [Interval(Integral, 1, None, closed="left")],
@@ -182,7 +186,7 @@ class FCACC(DeepClusterer):
 
     @property
     def aligned_(self) -> bool:
-        return self.encoder_["span"] > 0
+        return self.encoder_.span > 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -193,7 +197,8 @@ class FCACC(DeepClusterer):
         return Series(X)
 
     def _prepare(self, X: Any) -> Series:
-        data, fitted = Series(X), len(self.encoder_["scaling"]["center"])
+        fitted = len(self.encoder_.scaling.center)
+        data = Series(X, fitted)
         if data.n_channels != fitted:
             raise ValueError(
                 f"the model was fitted on series of shape [{fitted} channels, T], and these have "
@@ -202,31 +207,55 @@ class FCACC(DeepClusterer):
         return data
 
     def _learner(
-        self, data: Series, rows: np.ndarray, seed: int, device: torch.device
-    ) -> SeriesLearner:
-        recipe = self._recipe(len(rows), int(data.lengths[rows].max()))
+        self, data: Series, rows: np.ndarray, candidates: list[int], seed: int, device: torch.device
+    ) -> SeriesLearner | Embedded:
+        if self.preset == "fast" and (
+            self.pretrain_steps or self.joint_steps or not self.random_kernels
+        ):
+            raise ValueError(
+                'preset="fast" trains nothing and uses the random kernels alone: leave out '
+                "pretrain_steps, joint_steps and random_kernels"
+            )
         scaling = fit_scaling(data, rows, self.scale, bool(self.detrend), seed)
-        embedder = Embedder(data, rows, scaling, device, recipe.paper)
-        if not recipe.paper:
-            ks = candidates(self.n_clusters, len(data))
-            embedder.add_fixed_features(self.random_kernels, self.aligned, ks, seed)
+        embedder = Embedder(data, rows, scaling, device)
+        if self.preset != "paper":
+            embedder = embedder.with_fixed_parts(
+                self.random_kernels, self.aligned, candidates, seed
+            )
+        if self.preset == "fast":
+            return embedder.embed(None)
+        recipe = self._recipe(len(rows), int(data.lengths[rows].max()))
         switches = Switches(*(getattr(self, name) for name in Switches._fields))
         return SeriesLearner(embedder, recipe, switches, seed)
+
+    def _clustering(self) -> Clustering:
+        return Clustering(self.m, plain=self.preset == "paper")
 
     def _recipe(self, n_series: int, longest: int) -> Recipe:
         recipe = default_recipe(longest)
         if self.preset == "paper":
-            recipe = paper_recipe(longest, max(n_series // self.batch_size, 1))
+            recipe = paper_recipe(
+                longest, max(n_series // self.batch_size, 1), self._clustering().given_m(PLAIN_M)
+            )
         names = ("pretrain_steps", "joint_steps", "learning_rate", "alpha")
         given = {name: getattr(self, name) for name in names}
         return recipe._replace(**{name: x for name, x in given.items() if x is not None})
 
-    def _embed(self, data: Series, device: torch.device) -> Iterator[Tensor]:
-        return embed(moved(self.encoder_, device), data, device)
+    def _embed(self, data: Series, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
+        return self.encoder_.embed(data, rows, device)
 
-    def _contents(self, data: Series) -> Iterator[np.ndarray]:
-        return (batch.values.numpy() for batch in data.batches())
+    def _blank_point(self) -> Tensor:
+        n_channels = len(self.encoder_.scaling.center)
+        return next(
+            self._embed(Series(np.zeros((1, n_channels, 2)), n_channels), np.arange(1), CPU)
+        )
 
-    def _review(self, learner: SeriesLearner, memberships: Tensor) -> None:
+    def _contents(self, data: Series, rows: np.ndarray) -> Iterator[np.ndarray]:
+        for values, lengths in data.batches(rows):
+            yield from (x[:, :n] for x, n in zip(values.numpy(), lengths.tolist(), strict=True))
+
+    def _review(self, data: Series, rows: np.ndarray, labels: np.ndarray) -> None:
         if self.scale != "series":
-            warn_if_scale_decides(learner.embedder.batches(), memberships.argmax(1))
+            probed = data.probe_rows(rows, 0)
+            batch = self.encoder_.scaling(data.batch(probed), CPU).batch
+            warn_if_scale_decides(batch, torch.from_numpy(labels[rows.searchsorted(probed)]))

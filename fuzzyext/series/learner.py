@@ -1,22 +1,22 @@
 """FCACC's training step."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fuzzyext.deep import Learner, Targets
 from fuzzyext.deep.cores import core_labels
+from fuzzyext.deep.learner import Embedded, Learner
+from fuzzyext.deep.projection import Part
 from fuzzyext.ops import fcm_centers, hierarchical_contrastive_loss, random_uniform
-from fuzzyext.series import features
 from fuzzyext.series.data import Batch
 from fuzzyext.series.embedder import Embedder
-from fuzzyext.series.encoder import WIDTH, encode, initial_weights, pool
+from fuzzyext.series.network import WIDTH, Weights, encode, initial_weights, pool
 from fuzzyext.series.recipe import Recipe
 from fuzzyext.series.views import draw_views
-from fuzzyext.spectral.space import Clusters, Space
+from fuzzyext.spectral.partition import Partition
 
 NOISE = 0.8
 MASKED_SHARE = 0.5
@@ -36,18 +36,31 @@ class Switches(NamedTuple):
     core_threshold: float
 
 
+class Targets(NamedTuple):
+    """What guides one joint round, for n sampled series."""
+
+    cores: Tensor  # [n]: core labels, -1 for none
+    members: Tensor  # [n]: the series, sorted by core label
+    first: Tensor  # [n]: where each series' own core set starts among the members
+    sizes: Tensor  # [n]: and its size
+    memberships: Tensor  # [n, K]
+    part: Part | None  # maps the pooled output to the space of the centres
+    centers: Tensor  # [K, D]
+
+
 class SeriesLearner(Learner):
     """Trains on the embedder's sampled series, which it holds end to end in one tensor."""
 
     network: nn.ParameterDict
+    targets_type = Targets
 
     def __init__(self, embedder: Embedder, recipe: Recipe, switches: Switches, seed: int) -> None:
         self.embedder, self.recipe, self.switches = embedder, recipe, switches
-        self.plan = recipe.plan()
+        self.plan, self.m = recipe.plan(), recipe.m
         n_channels, device = embedder.data.n_channels, embedder.device
         self.network = initial_weights(n_channels, recipe.blocks, recipe.paper, seed).to(device)
         longest = max(STORED_VALUES // (len(embedder.rows) * n_channels), recipe.window)
-        self.values, self.lengths = _stored(embedder.batches(), longest, seed)
+        self.values, self.lengths = _stored((x.batch for x in embedder.batches()), longest, seed)
         self.offsets = self.lengths.cumsum(0) - self.lengths
         self.pooled_steps = min(max(POOLED_STEPS, recipe.window), int(self.lengths.max()))
         self.steps = torch.arange(self.pooled_steps, device=device)
@@ -67,40 +80,26 @@ class SeriesLearner(Learner):
         if targets is None:
             return self._contrast(rows, None, draws[:5], seed)
         rows = _paired(rows, targets, draws[6])
-        loss = self._contrast(rows, targets["cores"][rows], draws[:5], seed)
+        loss = self._contrast(rows, targets.cores[rows], draws[:5], seed)
         if self.recipe.alpha:
             loss = loss + self.recipe.alpha * self._spread(rows, targets, draws[7])
         return loss
 
-    def describe(self, network: Any) -> tuple[dict[str, Any], Tensor]:
-        weights = {name: x.detach() for name, x in network.items()}
-        description, embedding = self.embedder.describe(weights)
-        self.projection = description["projections"].get("output", {})
-        return description, embedding
+    def embed(self, network: nn.ParameterDict) -> Embedded:
+        return self.embedder.embed(Weights(**{name: x.detach() for name, x in network.items()}))
 
-    def partition(self, space: Space, n_clusters: int, m: float | str) -> Clusters:
-        if self.recipe.paper:
-            return space.plain_partition(n_clusters, 1.5 if m == "auto" else m)
-        return space.partition(n_clusters, m)
-
-    def targets(self, clusters: Clusters) -> Targets:
-        """Core labels, the core sets' members, and the centres of the pooled output."""
-        u, switches = clusters.memberships, self.switches
-        cores = u.argmax(1)
+    def targets(self, embedded: Embedded, partition: Partition, memberships: Tensor) -> Targets:
+        switches, projection = self.switches, embedded.encoder.projection
+        cores = partition.labels
         if switches.core_sets:
-            cores = core_labels(u, switches.core_ratio, switches.core_threshold)
+            cores = core_labels(memberships, switches.core_ratio, switches.core_threshold)
         grouped, members = cores.sort(stable=True)
         first = torch.searchsorted(grouped, cores)
-        points = self._mapped(self.embedder.outputs, self.projection)
-        return {
-            "cores": cores,
-            "members": members,
-            "first": first,
-            "count": torch.searchsorted(grouped, cores, right=True) - first,
-            "memberships": u,
-            "centers": fcm_centers(points, u, clusters.partition.m),
-            **self.projection,
-        }
+        sizes = torch.searchsorted(grouped, cores, right=True) - first
+        part = projection and projection.parts["output"]._replace(weight=1.0)
+        points = part(embedded.codes) if part else embedded.codes
+        centers = fcm_centers(points, memberships.to(points.device), self.m)
+        return Targets(cores, members, first, sizes, memberships, part, centers)
 
     def _contrast(self, rows: Tensor, labels: Tensor | None, draws: Tensor, seed: Tensor) -> Tensor:
         size, window, switches = len(rows), self.recipe.window, self.switches
@@ -111,7 +110,7 @@ class SeriesLearner(Learner):
             x[2] += NOISE * torch.special.ndtri(random_uniform(seed, 1, x.shape[1:]))
         keep = random_uniform(seed, 2, (count * size, window)) > MASKED_SHARE
         lengths = views.lengths[:count].flatten()
-        z, _ = encode(self.network, x.flatten(0, 1), lengths, keep=keep, fast=True)
+        z = encode(Weights(**self.network), x.flatten(0, 1), lengths, keep=keep)
         if rate := self.recipe.dropout:
             z = z * random_uniform(seed, 3, z.shape).gt_(rate).div_(1 - rate)
         zb, zc, *za = z.split(size)
@@ -135,14 +134,10 @@ class SeriesLearner(Learner):
         lengths = self.lengths[rows].clamp(max=self.pooled_steps)
         starts = self.offsets[rows] + (draws * (self.lengths[rows] - lengths)).round().long()
         x = self._excerpts(starts, self.pooled_steps)
-        points = self._mapped(
-            pool(encode(self.network, x, lengths, fast=True)[0], lengths), targets
-        )
-        distances = (points[:, None] - targets["centers"]).square().sum(2)
-        return (targets["memberships"][rows] * distances).sum(1).mean()
-
-    def _mapped(self, pooled: Tensor, g: Targets) -> Tensor:
-        return features.project(pooled, g) if "axes" in g else pooled
+        points = pool(encode(Weights(**self.network), x, lengths), lengths)
+        points = targets.part(points) if targets.part else points
+        distances = (points[:, None] - targets.centers).square().sum(2)
+        return (targets.memberships[rows] * distances).sum(1).mean()
 
     def _excerpts(self, starts: Tensor, steps: int) -> Tensor:
         index = (starts[..., None] + self.steps[:steps]).clamp_(max=len(self.values) - 1)
@@ -156,9 +151,9 @@ def _paired(rows: Tensor, targets: Targets, draws: Tensor) -> Tensor:
     """
     half = len(rows) // 2
     leaders, others = rows[:half], rows[half : 2 * half]
-    place = targets["first"][leaders] + (draws[:half] * targets["count"][leaders]).long()
-    partners = targets["members"][place]
-    usable = (targets["cores"][leaders] >= 0) & (partners != leaders)
+    place = targets.first[leaders] + (draws[:half] * targets.sizes[leaders]).long()
+    partners = targets.members[place]
+    usable = (targets.cores[leaders] >= 0) & (partners != leaders)
     return torch.cat([leaders, torch.where(usable, partners, others), rows[2 * half :]])
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from fuzzyext.deep import Plan
+from fuzzyext.deep.learner import Plan
 
 WARM_UP_STEPS = 20
 AVERAGING = 0.02
@@ -21,6 +21,7 @@ class Recipe(NamedTuple):
     blocks: int
     dropout: float
     alpha: float
+    m: float  # of the memberships that guide the joint stage
     paper: bool
 
     def plan(self) -> Plan:
@@ -46,11 +47,12 @@ def default_recipe(longest: int) -> Recipe:
         blocks=max(math.ceil(math.log2(window)), 1),
         dropout=0.0,
         alpha=2.0,
+        m=1.25,  # at 1.5, few series are sure enough for a core set
         paper=False,
     )
 
 
-def paper_recipe(longest: int, steps_per_epoch: int) -> Recipe:
+def paper_recipe(longest: int, steps_per_epoch: int, m: float) -> Recipe:
     return Recipe(
         pretrain_steps=100 * steps_per_epoch,
         joint_steps=30 * steps_per_epoch,
@@ -61,5 +63,6 @@ def paper_recipe(longest: int, steps_per_epoch: int) -> Recipe:
         blocks=11,
         dropout=0.2,
         alpha=0.2,
+        m=m,
         paper=True,
     )

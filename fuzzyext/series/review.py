@@ -1,15 +1,14 @@
 """A check of finished clusters for a common surprise."""
 
 import warnings
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 from fuzzyext.series.data import Batch
-from fuzzyext.series.features import profile
+from fuzzyext.series.profiles import profile
 from fuzzyext.series.scaling import moments
-from fuzzyext.spectral.graph import own_neighbors
+from fuzzyext.spectral.neighbors import own_neighbors
 
 WIDE_LEVELS = 1.0  # their spread, in typical sizes
 WIDE_SIZES = 0.4  # the spread of their logarithm
@@ -18,13 +17,13 @@ SHAPE_VALUES = 256
 EXPLAINS, FAILS_TO_EXPLAIN = 0.7, 0.5
 
 
-def warn_if_scale_decides(batches: Iterable[Batch], labels: Tensor) -> None:
+def warn_if_scale_decides(batch: Batch, labels: Tensor) -> None:
     """Warn if series differ widely in level or size, and those predict the clusters but shape
     does not."""
     chance = (torch.bincount(labels) / len(labels)).square().sum()
     if len(labels) < 10 or chance > 0.99:
         return
-    levels, sizes, shapes = (torch.cat(part) for part in zip(*map(_split, batches), strict=True))
+    levels, sizes, shapes = _split(batch)
     typical = sizes.median(0).values + 1e-6
     levels, sizes = levels / typical, (sizes / typical + 0.01).log()
     wide = torch.cat([levels.std(0) > WIDE_LEVELS, sizes.std(0) > WIDE_SIZES])

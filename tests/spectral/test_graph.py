@@ -1,8 +1,8 @@
 import pytest
 import torch
+from fuzzyext.spectral.axes import principal_axes
 
 from fuzzyext.deep.cores import core_labels
-from fuzzyext.spectral.axes import principal_axes
 from fuzzyext.spectral.graph import Graph, distinct, nearest, own_neighbors
 
 

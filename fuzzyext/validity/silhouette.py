@@ -17,7 +17,7 @@ def fixed_sample(n_samples: int, size: int | None = SAMPLE) -> Tensor:
 def silhouettes(points: Tensor, labels: Tensor) -> Tensor:
     """Return each row's silhouette: 0 if it is alone in its cluster, or there is one cluster."""
     x = points.double()
-    x = x - x.median(0).values
+    x = x - x.cpu().median(0).values.to(x.device)
     _, own, sizes = labels.unique(return_inverse=True, return_counts=True)
     members = torch.nn.functional.one_hot(own).double()  # [n, K]
     blocks = x.split(max(BLOCK // len(x), 1))

@@ -1,15 +1,12 @@
-"""The model file: one safetensors file whose header holds a versioned JSON tree.
+"""Models and checkpoints on disk: one safetensors file whose header holds a versioned JSON tree.
 
 Arrays and tensors are stored beside the tree, which refers to them by name. Opening a file
 parses JSON and copies numbers; it never unpickles, and imports nothing that the file names.
 """
 
-import errno
 import json
 import os
-import secrets
 import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,73 +16,17 @@ import torch
 from torch import Tensor
 
 import fuzzyext
+from fuzzyext.modelfile.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER_KEY = "fuzzyext"
-ESTIMATORS = ("FuzzyCMeans", "FCACC", "DAFC")
-
-
-def load(path: str | os.PathLike[str], *, device: Any = None, backbone: Any = None) -> Any:
-    """Open a model that ``model.save(path)`` wrote.
-
-    Parameters
-    ----------
-    path : str or path
-    device : str, optional
-        Where the model will run. By default where it was fitted, if this machine has that device.
-    backbone : torch.nn.Module, optional
-        The custom backbone that a DAFC model was fitted with. A named one is in the file.
-
-    Returns
-    -------
-    FuzzyCMeans, FCACC or DAFC
-
-    Raises
-    ------
-    ValueError
-        If the file is cut short, damaged, not a fuzzyext model, or from a newer version.
-    """
-    tree = read(path)
-    if not isinstance(tree, dict) or tree.get("estimator") not in ESTIMATORS:
-        raise ValueError(f"{path} is not a fuzzyext model; it may be a checkpoint")
-    model = getattr(fuzzyext, tree["estimator"])()
-    settings, fitted = tree["settings"], tree["fitted"]
-    if unknown := sorted(settings.keys() - model.get_params(deep=False).keys()):
-        raise ValueError(f"{path} is from a newer fuzzyext: it has the settings {unknown}")
-    if ("backbone" in tree["left_out"]) != (backbone is not None):
-        raise ValueError(
-            f"{path} was fitted with a custom backbone: pass it again as load(path, backbone=...)"
-            if backbone is None
-            else f"{path} was not fitted with a custom backbone, so load takes none"
-        )
-    model.set_params(**settings)
-    vars(model).update(fitted)
-    if backbone is not None:
-        model.backbone = backbone
-    if device is None:
-        model._leave_absent_device()
-    else:
-        model.set_params(device=device)._device()
-    return model
-
-
-def write_model(
-    path: str | os.PathLike[str], kind: type, settings: dict[str, Any], fitted: dict[str, Any]
-) -> None:
-    """Save an estimator. Settings that are code (a callback, a module) become their default."""
-    code = (np.random.RandomState, np.random.Generator)
-    left_out = [n for n, value in settings.items() if callable(value) or isinstance(value, code)]
-    names = [parent.__name__ for parent in kind.__mro__ if parent.__name__ in ESTIMATORS]
-    if not names:
-        raise TypeError(f"only {', '.join(ESTIMATORS)} can be saved; got {kind.__name__}")
-    settings = {name: value for name, value in settings.items() if name not in left_out}
-    write(
-        path, {"estimator": names[0], "settings": settings, "left_out": left_out, "fitted": fitted}
-    )
 
 
 def write(path: str | os.PathLike[str], tree: Any) -> None:
-    """Store nested dicts, lists and tuples of arrays, tensors and plain values, atomically."""
+    """Store nested dicts, lists and tuples of arrays, tensors and plain values, atomically.
+
+    A named tuple is stored as a dict.
+    """
     tensors: dict[str, Tensor] = {}
     text = json.dumps(_encode(tree, tensors))
     header = {
@@ -94,26 +35,13 @@ def write(path: str | os.PathLike[str], tree: Any) -> None:
         "crc32": _checksum(text, tensors),
         "tree": text,
     }
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "No such folder", str(target.parent))
-    draft = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
-    try:
-        draft.touch(exist_ok=False)
-        mode = (target if target.is_file() else draft).stat().st_mode
-        safetensors.torch.save_file(tensors, draft, {HEADER_KEY: json.dumps(header)})
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.chmod(mode)
-        draft.replace(target)
-    except safetensors.SafetensorError as error:
-        raise OSError(f"could not write {path}: {error}") from error
-    finally:
-        draft.unlink(missing_ok=True)
+    content = safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(header)})
+    with replacing(path) as file:
+        file.write(content)
 
 
-def read(path: str | os.PathLike[str]) -> Any:
-    """Return the tree that :func:`write` stored, with its tensors on the CPU."""
+def read(path: str | os.PathLike[str]) -> tuple[Any, int]:
+    """Return the tree that :func:`write` stored, with its tensors on the CPU, and its format."""
     with open(path, "rb") as file:
         ours = HEADER_KEY.encode() in file.read(64)
     damaged = f"{path} is cut short or damaged"
@@ -131,7 +59,7 @@ def read(path: str | os.PathLike[str]) -> Any:
         header = json.loads(metadata[HEADER_KEY])
         newer = header["format"] > FORMAT_VERSION
         if not newer and header["crc32"] == _checksum(header["tree"], tensors):
-            return _decode(json.loads(header["tree"]), tensors)
+            return _decode(json.loads(header["tree"]), tensors), header["format"]
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(damaged) from error
     if newer:
@@ -161,6 +89,8 @@ def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:
         return str(value)
     if isinstance(value, list):
         return [_encode(item, tensors) for item in value]
+    if hasattr(value, "_asdict"):
+        return _encode(value._asdict(), tensors)
     if isinstance(value, tuple):
         return {"tuple": _encode(list(value), tensors)}
     if isinstance(value, range):

@@ -1,0 +1,101 @@
+"""Clusters that are each a few landmarks: means of about ten members.
+
+Eigenvectors are nearly constant on a clear cluster, so memberships taken from them are 0 or 1.
+Distances to landmarks give graded ones, and a landmark is no single sample.
+"""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fuzzyext.fcm.centers import real_groups
+
+MOST_MEMBERS = 19  # of one landmark, which so has at least 10 unless its cluster has fewer
+POWER_STEPS = 3
+BLOCK_VALUES = 2**18
+
+
+class Landmarks(NamedTuple):
+    """A sample's squared distance to a cluster is the geometric mean of those to its centre and
+    to its nearest landmarks. The FCM formula shares the sample out by these distances. Each share
+    goes to the nearest landmarks, which pass it on by their own memberships: a landmark that the
+    graph places between clusters makes the samples around it doubtful."""
+
+    points: Annotated[Tensor, "l D"]
+    sizes: Annotated[Tensor, "l", int]  # the distinct samples behind each
+    labels: Annotated[Tensor, "l", int]
+    graph_memberships: Annotated[Tensor, "l K"]
+    centers: Annotated[Tensor, "K D"]
+    is_group: Annotated[Tensor, "K", bool]
+
+    def memberships(self, points: Tensor, m: float) -> Tensor:
+        return self._measure(points, m)[0]
+
+    def assess(self, points: Tensor, m: float) -> tuple[Tensor, Tensor]:
+        memberships, distances = self._measure(points, m)
+        return memberships, distances.masked_fill(~self.is_group, torch.inf).amin(1).sqrt_().neg_()
+
+    def objective(self, points: Tensor, m: float, weights: Tensor | None) -> Tensor:
+        memberships, distances = self._measure(points, m)
+        costs = (memberships**m * distances.nan_to_num(posinf=0)).sum(1).double()
+        return costs.sum() if weights is None else costs @ weights.double()
+
+    def _measure(self, points: Tensor, m: float) -> tuple[Tensor, Tensor]:
+        """The memberships and the squared distances, both [n, K]."""
+        n_clusters = len(self.centers)
+        members = (self.labels[:, None] == torch.arange(n_clusters, device=points.device)).float()
+        counts, marks = members.sum(0), torch.cat([self.centers, self.points])
+        norms, found = marks.square().sum(1), []
+        for x in points.split(max(BLOCK_VALUES // len(marks), 64)):
+            squares = torch.addmm(norms, x, marks.T, alpha=-2).add_(x.square().sum(1, keepdim=True))
+            to_centers, to_marks = squares.clamp_(min=1e-6).tensor_split([n_clusters], 1)
+            # A soft minimum over each cluster's landmarks: the power mean of order -4.
+            least = to_marks.amin(1, keepdim=True)
+            pulls = (least / to_marks).square_().square_().clamp_(min=1e-30)
+            totals = pulls @ members
+            nearest = least * (totals / counts) ** -0.25
+            distances = (to_centers**CENTER * nearest ** (1 - CENTER)).where(counts > 0, torch.inf)
+            shares = (distances.log() / (1 - m)).softmax(1)
+            pulls *= (shares / totals).nan_to_num_(0) @ members.T
+            found.append((pulls @ self.graph_memberships, distances))
+        memberships, distances = (torch.cat(parts) for parts in zip(*found, strict=True))
+        return memberships, distances
+
+
+CENTER = 0
+
+
+def landmarks(points: Tensor, labels: Tensor, memberships: Tensor) -> Landmarks:
+    """Summarise distinct ``points`` [n, D] with their labels and memberships [n, K], on the CPU."""
+    n_clusters, x = memberships.shape[1], points.numpy()
+    parts = [
+        part for k in labels.unique() for part in _halved(x, (labels == k).nonzero()[:, 0].numpy())
+    ]
+    sizes = torch.tensor([len(part) for part in parts])
+    order, starts = torch.from_numpy(np.concatenate(parts)), sizes.cumsum(0) - sizes
+    means = F.embedding_bag(order, points, starts)
+    counts = labels.bincount(minlength=n_clusters)
+    centers = points.new_zeros(n_clusters, points.shape[1]).index_add_(0, labels, points)
+    return Landmarks(
+        means,
+        sizes,
+        labels[order[starts]],
+        F.embedding_bag(order, memberships, starts),
+        centers / counts.clamp(min=1)[:, None],
+        real_groups(counts),
+    )
+
+
+def _halved(x: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    """Halve ``rows`` along their main axis, again and again."""
+    if len(rows) <= MOST_MEMBERS:
+        return [rows]
+    centered = x[rows] - x[rows].mean(0)
+    along = centered @ centered[np.einsum("ij,ij->i", centered, centered).argmax()]
+    for _ in range(POWER_STEPS):
+        along = centered @ (along / np.abs(along).max() @ centered)
+    low, high = np.array_split(rows[along.argsort(kind="stable")], 2)
+    return _halved(x, low) + _halved(x, high)
