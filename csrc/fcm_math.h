@@ -27,6 +27,19 @@ struct Power {
                   ? static_cast<int>(std::round(value))
                   : -1) {}
 
+  // The same for several values, which share the branches.
+  template <class V, int Count>
+  FUZZYEXT_SHARED void apply(const V (&x)[Count], V (&result)[Count]) const {
+    for (int i = 0; i < Count; ++i) result[i] = x[i];
+    if (whole <= 0 || whole & (whole - 1)) {
+      for (int i = 0; i < Count; ++i) result[i] = (*this)(x[i]);
+      return;
+    }
+    for (int bits = whole >> 1; bits; bits >>= 1) {
+      for (int i = 0; i < Count; ++i) result[i] *= result[i];
+    }
+  }
+
   template <class V>
   FUZZYEXT_SHARED V operator()(V x) const {
     if (whole == 1) return x;
@@ -82,6 +95,24 @@ class Fuzzifier {
     const V scale = to_m_(T(1) / total) * sample_weight;
     for (int64_t k = 0; k < clusters_; ++k) row[k] *= scale;
     return least * total * scale;
+  }
+
+  // weights() for Count neighbouring rows at m > 1, whose least distances are known and above 0.
+  // The weights still lack the factor that replaces each row's sample weight in `scale`.
+  template <class V, int Count>
+  FUZZYEXT_SHARED V unscaled_weights(V* rows, const V (&least)[Count], V (&scale)[Count]) const {
+    V total[Count] = {}, objective{};
+    for (int64_t k = 0; k < clusters_; ++k, rows += Count) {
+      V a[Count], r[Count];
+      for (int i = 0; i < Count; ++i) a[i] = least[i] / rows[i];
+      affinity_.apply(a, r);
+      for (int i = 0; i < Count; ++i) total[i] += r[i], rows[i] = significant(r[i] * a[i]);
+    }
+    for (int i = 0; i < Count; ++i) {
+      scale[i] *= to_m_(T(1) / total[i]);
+      objective += least[i] * total[i] * scale[i];
+    }
+    return objective;
   }
 
   template <class V>

@@ -105,21 +105,21 @@ def kmeans_steps(x: Tensor, centers: Tensor) -> Iterator[tuple[str, Rival]]:
     # With half of the centres crowded among the others, k-means is still moving when it is stopped.
     points, (k, d), steps = x.numpy(), centers.shape, 5
     start = x[reference.fcm_distances(x, centers).argmin(1) < max(k // 2, 1)][:k]
-    expected = start
-    for _ in range(steps):
-        expected = exact_step(x, expected, 1)[0]
+    moved = start
+    for _ in range(steps):  # the libraries place empty clusters anew, so objectives are compared
+        moved, expected = ops.fcm_step(x, moved, 1)
 
-    def scikit_learn(steps: int) -> np.ndarray:
+    def scikit_learn(steps: int) -> float:
         model = KMeans(k, init=start.numpy(), n_init=1, max_iter=steps, tol=0).fit(points)
         assert model.n_iter_ == steps
-        return model.cluster_centers_
+        return model.inertia_
 
-    def faiss(steps: int) -> np.ndarray:
+    def faiss(steps: int) -> float:
         options = {"niter": steps, "min_points_per_centroid": 1, "max_points_per_centroid": len(x)}
         model = importlib.import_module("faiss").Kmeans(d, k, **options)
         model.train(points, init_centroids=start.numpy())
         assert len(model.obj) == steps
-        return model.centroids
+        return model.obj[-1]
 
     runs = {"KMeans": scikit_learn} | (
         {"faiss": faiss} if importlib.util.find_spec("faiss") else {}

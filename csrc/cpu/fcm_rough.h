@@ -83,33 +83,32 @@ class RoughSums {
     const auto row_of = [&](int32_t cell) {
       return rows + min(cell % kRows, count - 1) * features_;
     };
+    V least[kVectors], factors[kVectors];  // a row's factor turns its values into weights
+    for (int v = 0; v < kVectors; ++v) {
+      least[v] = splat(INFINITY), factors[v] = sample_weights(in, problem, first, v);
+    }
+    bool on_center = false;
     for (int64_t i = 0; i < heavy; ++i) {
       const float* center = in.centers[problem] + heavy_[i] / kRows * features_;
-      values.data[heavy_[i]] = distance(row_of(heavy_[i]), center);
+      const float found = values.data[heavy_[i]] = distance(row_of(heavy_[i]), center);
+      of_row(least, heavy_[i]) = min(of_row(least, heavy_[i]), found);
+      on_center |= found == 0;
     }
-    alignas(64) float weights[kRows];
-    for (int v = 0; v < kVectors; ++v)
-      store(weights + v * kN, sample_weights(in, problem, first, v));
-    V objective{};
-    if (in.m == 1) {
-      objective = harden(values, heavy, weights);
-    } else {
-      for (int v = 0; v < kVectors; ++v) {
-        objective += fuzzifier.weights(values.lanes(v), load(weights + v * kN));
-      }
-    }
-    accumulator.add_objective(objective);
+    if (in.m > 1 && on_center) return false;
+    accumulator.add_objective(
+        in.m == 1 ? harden(values, heavy, least, factors)
+                  : fuzzifier.unscaled_weights(values.lanes(0).values, least, factors));
 
     float heavy_mass = 0;
     for (int64_t i = 0; i < heavy; ++i) {
-      const float weight = std::exchange(values.data[heavy_[i]], 0);
+      const float weight = std::exchange(values.data[heavy_[i]], 0) * of_row(factors, heavy_[i]);
       if (weight == 0) continue;
       accumulator.add_row(heavy_[i] / kRows, weight, row_of(heavy_[i]));
       allowances_[heavy_[i] / kRows] += kNegligible * weight;
       heavy_mass += weight;
     }
     if (in.m == 1) return true;
-    if (weigh(values) <= heavy_mass) {
+    if (weigh(values, factors) <= heavy_mass) {
       add_light(values, rows, count, accumulator);
     } else {
       accumulator.add(values, rows, count, x, spare);
@@ -235,27 +234,29 @@ class RoughSums {
     return reduce_sum(sum);
   }
 
-  // Turns the heavy cells' distances into the weights of m = 1, and returns the objective.
-  V harden(Columns<float> values, int64_t heavy, const float* weights) const {
-    alignas(64) float least[kRows], ties[kRows] = {};
-    for (int v = 0; v < kVectors; ++v) store(least + v * kN, splat(INFINITY));
-    const auto for_heavy = [&](auto use) {
-      for (int64_t i = 0; i < heavy; ++i) use(values.data[heavy_[i]], heavy_[i] % kRows);
-    };
-    for_heavy([&](float value, int r) { least[r] = min(least[r], value); });
-    for_heavy([&](float value, int r) { ties[r] += value == least[r]; });
-    for_heavy([&](float& value, int r) { value = value == least[r] ? weights[r] / ties[r] : 0; });
-    V objective{};
-    for (int r = 0; r < kRows; r += kN) objective += load(weights + r) * load(least + r);
+  static float& of_row(V (&lanes)[kVectors], int32_t cell) {
+    return reinterpret_cast<float*>(lanes)[cell % kRows];
+  }
+
+  // Turns the heavy cells' distances into the memberships of m = 1, and returns the objective.
+  V harden(Columns<float> values, int64_t heavy, V (&least)[kVectors],
+           V (&factors)[kVectors]) const {
+    V ties[kVectors] = {}, objective{};
+    for (int64_t i = 0; i < heavy; ++i) {
+      float& value = values.data[heavy_[i]];
+      of_row(ties, heavy_[i]) += value = value == of_row(least, heavy_[i]);
+    }
+    for (int v = 0; v < kVectors; ++v) objective += factors[v] * least[v], factors[v] /= ties[v];
     return objective;
   }
 
-  // Finds each cluster's mass of light weights, and returns their sum.
-  float weigh(Columns<float> weights) const {
+  // Scales the light weights, finds each cluster's mass of them, and returns their sum.
+  float weigh(Columns<float> weights, const V (&factors)[kVectors]) const {
     V total{};
     for (int64_t k = 0; k < clusters_; ++k) {
       V mass{};
-      FUZZYEXT_UNROLL for (int v = 0; v < kVectors; ++v) mass += abs(weights.lanes(v)[k]);
+      FUZZYEXT_UNROLL for (int v = 0; v < kVectors; ++v) mass +=
+          abs(weights.lanes(v)[k] *= factors[v]);
       masses_[k] = reduce_sum(mass);
       total += mass;
     }
