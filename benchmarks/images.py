@@ -19,7 +19,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from benchmarks import image_sets
 from benchmarks.record import RESULTS, record
 from fuzzyext import DAFC
-from fuzzyext.base import resolve_device
+from fuzzyext.checks import resolve_device
 from fuzzyext.images.backbone import MAX_SIDE, Backbone
 from fuzzyext.images.inputs import Images
 from fuzzyext.images.pixels import PixelFormat

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fuzzyext.convolution import Conv2d
 from fuzzyext.ops import random_uniform
 
 CODE = 128  # values in the bottleneck's output z
@@ -109,7 +110,7 @@ class _Residual(nn.Module):
 
 
 def _conv(before: int, after: int, stride: int = 1, kernel: int = 3) -> list[nn.Module]:
-    convolution = nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False)
+    convolution = Conv2d(before, after, kernel, stride, kernel // 2, bias=False)
     return [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
 
 
@@ -168,6 +169,4 @@ def _paper_decoder(channels: int, height: int, width: int) -> nn.Module:
     layers = [*_dense(CODE, math.prod(start)), nn.Unflatten(1, start)]
     for before in (256, 128):
         layers += [nn.Upsample(scale_factor=2), *_conv(before, before // 2)]
-    return nn.Sequential(
-        *layers, nn.Upsample(scale_factor=2), nn.Conv2d(64, channels, 3, padding=1)
-    )
+    return nn.Sequential(*layers, nn.Upsample(scale_factor=2), Conv2d(64, channels, 3, padding=1))

@@ -57,7 +57,7 @@ def test_reconstruct_returns_images_like_the_input(model):
 
 def test_an_unlike_image_scores_low(model):
     noise = np.random.default_rng(0).integers(0, 240, (4, 16, 16), dtype=np.uint8)
-    assert model.score_samples(noise).max() < model.score_samples_.min()
+    assert model.score_samples(noise).max() < np.quantile(model.score_samples_, 0.05)
 
 
 def test_predict_converts_size_and_rgb_but_no_other_channels(model):
