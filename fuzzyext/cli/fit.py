@@ -14,8 +14,6 @@ from fuzzyext.cli.preview import preview
 from fuzzyext.cli.results import MEMBERSHIPS, MODEL, REPORT, Results
 from fuzzyext.readers import Samples
 
-ESTIMATORS = {"series": "FCACC", "images": "DAFC", "vectors": "FuzzyCMeans"}
-
 
 def run(args: Namespace) -> None:
     folder = args.out or Results.default_folder(args.input, "clusters")
@@ -45,9 +43,8 @@ def cluster(
     # These import torch, which a mistake in the input should not have to wait for.
     from fuzzyext.cli.summary import summarize
     from fuzzyext.report import render
-    from fuzzyext.report.structure import assess
 
-    model: Any = getattr(fuzzyext, ESTIMATORS[kind])()
+    model: Any = getattr(fuzzyext, fuzzyext.ESTIMATORS[kind])()
     model.set_params(**inputs.given(args, model.get_params()), verbose=not args.quiet)
     start = time.perf_counter()
     with plain_warnings() as warned:
@@ -60,7 +57,7 @@ def cluster(
             results.write_tables(samples, model.memberships_, model.score_samples_)
             if not args.quiet:
                 complain("Drawing the report.")
-        structure = assess(model, samples.data)
+        structure = model.structure(samples.data)
         if results:
             about = {"title": title, "warnings": warned, "command": args.command_line}
             results.write_report(render(model, samples, structure=structure, **about))

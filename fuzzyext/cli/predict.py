@@ -16,7 +16,7 @@ import fuzzyext
 from fuzzyext.backend import default_device
 from fuzzyext.cli import inputs
 from fuzzyext.cli.console import plain_warnings, say
-from fuzzyext.cli.fit import ESTIMATORS
+from fuzzyext import ESTIMATORS
 from fuzzyext.cli.preview import preview
 from fuzzyext.cli.results import MEMBERSHIPS, PREDICT_FILES, Results
 from fuzzyext.cli.summary import summarize

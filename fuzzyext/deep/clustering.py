@@ -1,5 +1,6 @@
 """From an embedding to the clusters that a model keeps."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from torch import Tensor
@@ -17,6 +18,8 @@ from fuzzyext.validity.silhouette import fixed_sample
 LANDMARK_M = 1.3
 GRAPH_M = 1.35
 PLAIN_M = 1.5
+SOFTER_MS = (1.5, 1.75, 2.0)
+SPARE_CONFIDENCE = 0.06
 
 
 class Clustering(NamedTuple):
@@ -45,10 +48,12 @@ class Clustering(NamedTuple):
         else:
             memberships = fcm_memberships(coordinates[rows], centers, GRAPH_M)
             clusters, m = landmarks(points, labels[rows], memberships), LANDMARK_M
-        if is_separate or not is_auto(self.m):
-            return clusters, self.given_m(m)
+        if not is_auto(self.m):
+            return clusters, float(self.m)
         sample = points[fixed_sample(len(points), valleys.sample_size(len(centers)))]
-        return clusters, valleys.honest_m(sample, clusters.memberships, m)
+        if not self.plain:
+            m = _graded(clusters, sample)
+        return clusters, m if is_separate else valleys.honest_m(sample, clusters.memberships, m)
 
     def labels(self, partitioner: Partitioner, n_clusters: int) -> Tensor:
         """Those that a model of this embedding would give to its rows."""
@@ -58,3 +63,14 @@ class Clustering(NamedTuple):
 
     def given_m(self, default: float) -> float:
         return default if is_auto(self.m) else float(self.m)
+
+
+def _graded(clusters: Centers | Landmarks, sample: Tensor) -> float:
+    """The softest m that costs the members little confidence. Between clusters that lie far apart,
+    memberships then change gradually."""
+
+    def confidence(m: float) -> float:
+        return float(clusters.memberships(sample, m).amax(1).mean())
+
+    enough = confidence(LANDMARK_M) - SPARE_CONFIDENCE
+    return max(takewhile(lambda m: confidence(m) > enough, SOFTER_MS), default=LANDMARK_M)

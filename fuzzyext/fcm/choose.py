@@ -8,7 +8,7 @@ from fuzzyext.validity.choice import Judged
 from fuzzyext.validity.silhouette import fixed_sample, silhouettes
 
 CLEAR_SILHOUETTE = 0.7
-DETAIL_BONUS = 0.2
+DETAIL_BONUS, DETAIL_COST = 0.2, 0.1
 RESTARTS = 3
 
 
@@ -23,11 +23,13 @@ def partition_score(points: Tensor, labels: Tensor) -> float:
 
     The plain silhouette keeps rising as clusters get further apart, so it joins two clear groups
     whenever a third is far away. Here each row counts as fully separated at 0.7, and the entropy
-    of the cluster sizes decides among partitions that are about equally well separated. That
-    bonus fades where separation is poor, since it would cut noise into ever more pieces.
+    of the cluster sizes decides among partitions that are about equally well separated. Where
+    separation is poor the bonus turns into a cost, or a continuum would be cut into many pieces.
     """
     index = fixed_sample(len(points))
     values = silhouettes(points[index], labels[index]).clamp_max(CLEAR_SILHOUETTE)
     separation = float(values.mean()) / CLEAR_SILHOUETTE
     entropy = float(torch.special.entr(labels[index].bincount() / len(index)).sum())
-    return separation + DETAIL_BONUS * separation**2 * entropy
+    clarity = max(separation, 0)
+    bonus = DETAIL_BONUS * clarity**6 - DETAIL_COST * clarity * (1 - clarity)
+    return separation + bonus * entropy

@@ -1,6 +1,7 @@
 """Groups that no neighbour links to the rest. Eigenvectors miss the rare ones, whose members must
 reach outside their group to fill their lists of neighbours."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +18,7 @@ COVERED_SHARE = 0.9
 MEASURED_MEMBERS = 64
 CONTRAST = 1.1
 APART = 0.82  # the clumps in the archive sets reach 0.8, and made-up rare groups start there
+ABOUT = 0.9
 
 
 def components(points: Tensor, neighbors: Neighbors, most: int) -> Iterator[Tensor]:
@@ -36,22 +38,33 @@ def components(points: Tensor, neighbors: Neighbors, most: int) -> Iterator[Tens
             yield labels
 
 
-def lie_apart(points: Tensor, neighbors: Neighbors, labels: Tensor) -> bool:
-    """Whether the gap around each component is about as wide as the widest component, and wider
-    than the steps within it.
+def clearest(points: Tensor, neighbors: Neighbors, candidates: list[int]) -> Tensor | None:
+    """The labels of the finest components that are about as well separated as any, if their number
+    is among the candidates."""
+    found = [x for x in components(points, neighbors, candidates[-1]) if x.max() + 1 in candidates]
+    separations = [separation(points, neighbors, labels) for labels in found]
+    enough = ABOUT * max(separations, default=0)
+    return next((x for x, s in zip(found[::-1], separations[::-1], strict=True) if s > enough), None)
+
+
+def separation(points: Tensor, neighbors: Neighbors, labels: Tensor) -> float:
+    """The narrowest gap around a component, over the width of the widest component. It is 0 unless
+    the gaps are about that wide, and wider than the steps within their components.
 
     Real data has many small clumps that are components too, but lie close to a larger group. In
     noise of many dimensions all distances are alike, and a few points form a component by chance.
     """
-    gaps, widths = [], []
+    narrowest, widest = math.inf, 0.0
     for label in range(int(labels.max()) + 1):
         rows = (labels == label).nonzero()[:, 0]
         rows = rows[:: -(-len(rows) // MEASURED_MEMBERS)]
-        gaps.append(nearest_neighbors(points[rows], points[labels != label], 1)[0].sqrt().mean())
-        widths.append(torch.cdist(points[rows], points[rows]).mean())
-        if gaps[-1] < CONTRAST * neighbors.distances[rows, 1].mean() or min(gaps) < APART * max(widths):
-            return False
-    return True
+        members = points[rows]
+        gap = float(nearest_neighbors(members, points[labels != label], 1)[0].sqrt().mean())
+        narrowest = min(narrowest, gap)
+        widest = max(widest, float(torch.cdist(members, members).mean()))
+        if gap < CONTRAST * neighbors.distances[rows, 1].mean() or narrowest < APART * widest:
+            return 0.0
+    return narrowest / widest
 
 
 def centers(points: Tensor, neighbors: Neighbors) -> Tensor:

@@ -19,10 +19,10 @@ BLOCK_VALUES = 2**18
 
 
 class Landmarks(NamedTuple):
-    """A sample's squared distance to a cluster is the geometric mean of those to its centre and
-    to its nearest landmarks. The FCM formula shares the sample out by these distances. Each share
-    goes to the nearest landmarks, which pass it on by their own memberships: a landmark that the
-    graph places between clusters makes the samples around it doubtful."""
+    """A sample's squared distance to a cluster is a soft minimum of those to its landmarks. The FCM
+    formula shares the sample out by these distances. Each share goes to the nearest landmarks,
+    which pass it on by their own memberships: a landmark that the graph places between clusters
+    makes the samples around it doubtful."""
 
     points: Annotated[Tensor, "l D"]
     sizes: Annotated[Tensor, "l", int]  # the distinct samples behind each
@@ -47,25 +47,20 @@ class Landmarks(NamedTuple):
         """The memberships and the squared distances, both [n, K]."""
         n_clusters = len(self.centers)
         members = (self.labels[:, None] == torch.arange(n_clusters, device=points.device)).float()
-        counts, marks = members.sum(0), torch.cat([self.centers, self.points])
+        counts, marks = members.sum(0), self.points
         norms, found = marks.square().sum(1), []
         for x in points.split(max(BLOCK_VALUES // len(marks), 64)):
             squares = torch.addmm(norms, x, marks.T, alpha=-2).add_(x.square().sum(1, keepdim=True))
-            to_centers, to_marks = squares.clamp_(min=1e-6).tensor_split([n_clusters], 1)
             # A soft minimum over each cluster's landmarks: the power mean of order -4.
-            least = to_marks.amin(1, keepdim=True)
-            pulls = (least / to_marks).square_().square_().clamp_(min=1e-30)
+            least = squares.clamp_(min=1e-6).amin(1, keepdim=True)
+            pulls = (least / squares).square_().square_().clamp_(min=1e-30)
             totals = pulls @ members
-            nearest = least * (totals / counts) ** -0.25
-            distances = (to_centers**CENTER * nearest ** (1 - CENTER)).where(counts > 0, torch.inf)
+            distances = (least * (totals / counts) ** -0.25).where(counts > 0, torch.inf)
             shares = (distances.log() / (1 - m)).softmax(1)
             pulls *= (shares / totals).nan_to_num_(0) @ members.T
             found.append((pulls @ self.graph_memberships, distances))
         memberships, distances = (torch.cat(parts) for parts in zip(*found, strict=True))
         return memberships, distances
-
-
-CENTER = 0
 
 
 def landmarks(points: Tensor, labels: Tensor, memberships: Tensor) -> Landmarks:

@@ -21,9 +21,10 @@ from fuzzyext.spectral.spectrum import Spectrum
 from fuzzyext.validity.axes import principal_axes
 from fuzzyext.validity.choice import Choice, Judged, choose_k
 from fuzzyext.validity.copies import distinct
+from fuzzyext.validity.silhouette import fixed_sample
+from fuzzyext.validity.valleys import has_groups
 
 ROUNDING = 1e-4  # between the embeddings of equal samples, which have about unit length
-COARSER = False
 AXES = 32
 FAINT = 0.1  # a weight that ranks the members of separate groups, and cannot regroup them
 CHOICE_CLUSTERS = 3  # the graph that compares values of K has the neighbours of this many
@@ -61,7 +62,7 @@ class Partitioner:
             return Partition(corners[self.places], corners, self.places, True)
         found = components.components(self.points, self.neighbors, n_clusters)
         own = next((labels for labels in found if labels.max() + 1 == n_clusters), None)
-        is_separate = own is not None and components.lie_apart(self.points, self.neighbors, own)
+        is_separate = own is not None and components.separation(self.points, self.neighbors, own) > 0
         if own is None or not is_separate:
             coordinates = self._coordinates(self.spectrum([n_clusters]), n_clusters)
             centers, labels = kmeans(coordinates, n_clusters, self.seed)
@@ -96,17 +97,24 @@ class Partitioner:
         return Spectrum(self._whitened, neighbors, candidates[-1], self.seed)
 
     def _judge(self, candidates: list[int]) -> dict[int, Judged]:
-        """Connected components that lie apart score 1 more than the best other partition."""
+        """Connected components that lie apart score 1 more than the best other partition, unless
+        that finds groups within them."""
         spectrum, judged = self.spectrum(candidates), {}
         for k in candidates:
             _, labels = kmeans(self._coordinates(spectrum, k), k, self.seed, CHOICE_RESTARTS)
             judged[k] = Judged(spectrum.score(k, labels), labels[self.places])
         best = max(judged, key=lambda k: judged[k].score)
-        for own in components.components(self.points, self.neighbors, candidates[-1]):
+        own = components.clearest(self.points, self.neighbors, candidates)
+        if own is not None:
             k = int(own.max()) + 1
-            if k in judged and (k >= best or COARSER) and components.lie_apart(self.points, self.neighbors, own):
-                judged[k], best = Judged(judged[best].score + 1, own[self.places], True), k
+            if k >= best or not self._has_groups_within(own, judged[best].labels[self.rows]):
+                judged[k] = Judged(judged[best].score + 1, own[self.places], True)
         return judged
+
+    def _has_groups_within(self, coarse: Tensor, fine: Tensor) -> bool:
+        parts = ((coarse == k).nonzero()[:, 0] for k in coarse.unique())
+        samples = (rows[fixed_sample(len(rows))] for rows in parts)
+        return any(has_groups(self.points[rows], fine[rows]) for rows in samples)
 
     def _coordinates(self, spectrum: Spectrum, k: int) -> Tensor:
         return torch.cat([spectrum.coordinates(k), self._principal_components], 1)

@@ -14,8 +14,10 @@ import numpy as np
 import torch
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import bdtr
+from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
+from fuzzyext.fcm.starts import kmeans
 from fuzzyext.ops import fcm_distances, fcm_step
 from fuzzyext.validity.axes import principal_axes
 from fuzzyext.validity.copies import unrounded
@@ -23,12 +25,13 @@ from fuzzyext.validity.copies import unrounded
 SAMPLE = 1_000
 PER_CLUSTER = 8  # the sample grows to hold this many
 # Half the width of the stretch at a centre and of that halfway, in distances between the centres.
-# The first pair suits groups that touch, and the last small groups that lie far apart.
+# Each of four pairs is tried: the first suits groups that touch, the last small, distant ones.
 PEAK, VALLEY = np.array([1 / 6, 1 / 4, 1 / 6, 1 / 12]), np.array([1 / 6, 1 / 4, 1 / 4, 3 / 10])
 LEVEL = 0.01
 MARGIN = 0.8  # a valley must be significantly below this share of the normal cloud's
 DEEPEST_BY_CHANCE = 0.2  # no normal cloud's is as deep, so deeper ones need no comparison
 CLOUD_POINTS, CLOUD_AXES, CLOUD_STEPS = 1_000, 64, 20
+REPEATABLE, REPEAT_SEED = 0.15, 2**31  # the seed is none that a fit draws
 SURE, SURE_SHARE = 0.9, 0.005
 SOFTEST_M = 9.0
 FEWEST_JUDGED = 10
@@ -56,13 +59,16 @@ def valleys(points: Tensor, labels: Tensor) -> Valleys:
 
 
 def has_groups(points: Tensor, labels: Tensor) -> bool:
-    """``valleys(points, labels).are_deep``, without the cloud where that cannot matter."""
+    """Whether the valleys are deep. Where they are not the deepest, k-means must also find
+    something like these labels: among many dimensions, a long search finds valleys in noise."""
     counts = _counts(points, labels)
     if _p_value(counts, np.ones(len(PEAK))) >= LEVEL:
         return False
     if _p_value(counts, np.full(len(PEAK), DEEPEST_BY_CHANCE)) < LEVEL:
         return True
-    return _compared(points, labels, counts).are_deep
+    again = kmeans(points, len(counts) + 1, REPEAT_SEED, 1)[1]
+    is_repeatable = adjusted_rand_score(labels.numpy(), again.numpy()) > REPEATABLE
+    return is_repeatable and _compared(points, labels, counts).are_deep
 
 
 def honest_m(points: Tensor, memberships: Callable[[Tensor, float], Tensor], m: float) -> float:
