@@ -20,6 +20,7 @@ from fuzzyext import checks, records
 from fuzzyext.columns import Column, stack
 from fuzzyext.fcm.starts import kmeans
 from fuzzyext.modelfile import models
+from fuzzyext.threads import shared_threads
 from fuzzyext.validity import stability as resampling
 from fuzzyext.validity.stability import Structure
 
@@ -260,9 +261,10 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
 
 @contextmanager
 def own_modes(device: torch.device) -> Iterator[None]:
-    """Shield the work from the caller's autocast and inference modes. Some of it is always on the
-    CPU."""
+    """Shield the work from other programs' load, and from the caller's autocast and inference
+    modes. Some of it is always on the CPU."""
     with ExitStack() as modes:
+        modes.enter_context(shared_threads())
         modes.enter_context(torch.inference_mode(False))
         modes.enter_context(torch.no_grad())
         for kind in {"cpu", device.type}:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fuzzyext.backend import default_device
+from fuzzyext.backend import default_device, proven_device
 
 MOST_AUTO = 30  # the largest K that "auto" tries
 
@@ -54,11 +54,7 @@ def resolve_device(device: Any) -> torch.device:
     name, colon, index = str(device).partition(":")
     if name not in ("auto", "cpu", "cuda") or (colon and not index.isdecimal()):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}")
-    if name == "cpu" or (name == "auto" and default_device().type == "cpu"):
-        return torch.device("cpu")
-    if not torch.cuda.is_available() or int(index or 0) >= torch.cuda.device_count():
-        raise ValueError(f"device={str(device)!r} was asked for, but torch finds no such CUDA GPU")
-    return torch.device("cuda", int(index) if index else torch.cuda.current_device())
+    return default_device() if name == "auto" else proven_device(device)
 
 
 def resolve_seed(random_state: Any) -> int:

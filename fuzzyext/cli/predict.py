@@ -13,10 +13,10 @@ import pandas as pd
 import torch.distributed
 
 import fuzzyext
+from fuzzyext import ESTIMATORS
 from fuzzyext.backend import default_device
 from fuzzyext.cli import inputs
 from fuzzyext.cli.console import plain_warnings, say
-from fuzzyext import ESTIMATORS
 from fuzzyext.cli.preview import preview
 from fuzzyext.cli.results import MEMBERSHIPS, PREDICT_FILES, Results
 from fuzzyext.cli.summary import summarize

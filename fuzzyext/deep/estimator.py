@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
-from tqdm.auto import tqdm
 from typing_extensions import Self
 
 from fuzzyext import checks
@@ -22,6 +21,7 @@ from fuzzyext.deep.clustering import Clustering
 from fuzzyext.deep.learner import Embedded, Learner
 from fuzzyext.deep.loop import Loop, no_history
 from fuzzyext.fcm.centers import Centers
+from fuzzyext.progress import progress_bar
 from fuzzyext.records import moved
 from fuzzyext.spectral.landmarks import Landmarks
 from fuzzyext.spectral.neighbor_map import NeighborMap
@@ -81,8 +81,8 @@ class DeepClusterer(FuzzyClusterer):
                 loop = Loop(learner, rows, candidates, self._clustering(), seed)
                 if saved:
                     loop.restore(saved)
-                with tqdm(
-                    total=loop.total, initial=loop.step, unit="step", disable=not self.verbose
+                with progress_bar(
+                    self.verbose, total=loop.total, initial=loop.step, unit="step"
                 ) as bar:
                     embedded = loop.run(bar, checkpoint, self.callback)
                 choice, history = loop.choice, loop.history()

@@ -10,7 +10,7 @@ from fuzzyext import records
 from fuzzyext.checks import resolve_device
 from fuzzyext.modelfile import container
 
-OPTIONAL = ("feature_names_in_",)
+OPTIONAL = ("feature_names_in_", "categories_", "alignment_")
 
 
 def load(path: str | os.PathLike[str], *, device: Any = None, backbone: Any = None) -> Any:

@@ -44,7 +44,9 @@ def clearest(points: Tensor, neighbors: Neighbors, candidates: list[int]) -> Ten
     found = [x for x in components(points, neighbors, candidates[-1]) if x.max() + 1 in candidates]
     separations = [separation(points, neighbors, labels) for labels in found]
     enough = ABOUT * max(separations, default=0)
-    return next((x for x, s in zip(found[::-1], separations[::-1], strict=True) if s > enough), None)
+    return next(
+        (x for x, s in zip(found[::-1], separations[::-1], strict=True) if s > enough), None
+    )
 
 
 def separation(points: Tensor, neighbors: Neighbors, labels: Tensor) -> float:
@@ -71,7 +73,9 @@ def centers(points: Tensor, neighbors: Neighbors) -> Tensor:
     """The mean of each connected component."""
     labels = _connected(neighbors, "weak")
     sizes = labels.bincount()
-    return points.new_zeros(len(sizes), points.shape[1]).index_add_(0, labels, points) / sizes[:, None]
+    return (
+        points.new_zeros(len(sizes), points.shape[1]).index_add_(0, labels, points) / sizes[:, None]
+    )
 
 
 def _connected(neighbors: Neighbors, connection: str) -> Tensor:

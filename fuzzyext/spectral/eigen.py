@@ -6,6 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from fuzzyext.threads import on_one_thread
+
 DENSE_LIMIT = 200
 MAX_ROUNDS = 30
 TOLERANCE = 1e-3  # of the residuals
@@ -23,14 +25,14 @@ def leading_eigenpairs(
     """
     width = count + max(count // 2, 8)
     if size <= max(DENSE_LIMIT, 3 * width):
-        values, vectors = torch.linalg.eigh(times(torch.eye(size)))
+        values, vectors = on_one_thread(torch.linalg.eigh, times(torch.eye(size)))
         return values.flip(0)[:count], vectors.flip(1)[:, :count]
     vectors = torch.randn(size, width, generator=torch.Generator().manual_seed(seed))
     floor = 0.5
     for _ in range(MAX_ROUNDS):
-        basis = torch.linalg.qr(_filtered(times, vectors, floor)).Q.contiguous()
+        basis = on_one_thread(torch.linalg.qr, _filtered(times, vectors, floor)).Q.contiguous()
         image = times(basis)
-        values, rotation = torch.linalg.eigh(basis.T @ image)
+        values, rotation = on_one_thread(torch.linalg.eigh, basis.T @ image)
         vectors, floor = basis @ rotation, max(float(values[0]), -0.5)
         residual = (image @ rotation - vectors * values)[:, -count:]
         if residual.square().sum(0).max() < TOLERANCE**2:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fuzzyext.ops import nearest_neighbors
+from fuzzyext.threads import on_one_thread
 
 MAX_NEIGHBORS = 10
 WHITENING_NEIGHBORS = 5
@@ -47,5 +48,5 @@ def locally_whitened(points: Tensor, neighbors: Neighbors) -> Tensor:
     covariance = differences.T @ differences
     covariance /= covariance.diagonal().mean()
     covariance.diagonal().add_(SHRINKAGE)
-    root = torch.linalg.cholesky(covariance)
-    return F.normalize(torch.linalg.solve_triangular(root.T, points, upper=True, left=False))
+    root = on_one_thread(torch.linalg.cholesky, covariance)
+    return F.normalize(points @ on_one_thread(torch.linalg.inv, root).T)

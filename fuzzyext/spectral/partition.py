@@ -62,7 +62,9 @@ class Partitioner:
             return Partition(corners[self.places], corners, self.places, True)
         found = components.components(self.points, self.neighbors, n_clusters)
         own = next((labels for labels in found if labels.max() + 1 == n_clusters), None)
-        is_separate = own is not None and components.separation(self.points, self.neighbors, own) > 0
+        is_separate = (
+            own is not None and components.separation(self.points, self.neighbors, own) > 0
+        )
         if own is None or not is_separate:
             coordinates = self._coordinates(self.spectrum([n_clusters]), n_clusters)
             centers, labels = kmeans(coordinates, n_clusters, self.seed)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from fuzzyext.threads import on_one_thread
+
 POWER_STEPS = 3
 
 
@@ -16,6 +18,7 @@ def principal_axes(centered: Tensor, count: int) -> Tensor:
     width = min(count + 16, n_columns)
     basis = torch.randn(n_columns, width, generator=torch.Generator().manual_seed(0)).to(centered)
     for _ in range(POWER_STEPS):
-        basis = torch.linalg.qr(centered.T @ (centered @ basis)).Q
+        basis = on_one_thread(torch.linalg.qr, centered.T @ (centered @ basis)).Q
     image = (centered @ basis).double()
-    return basis @ torch.linalg.eigh(image.T @ image).eigenvectors.flip(1)[:, :count].to(basis)
+    rotation = on_one_thread(torch.linalg.eigh, image.T @ image).eigenvectors
+    return basis @ rotation.flip(1)[:, :count].to(basis)

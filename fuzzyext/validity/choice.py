@@ -31,7 +31,9 @@ class Choice(NamedTuple):
     warning: str | None
 
 
-def choose_k(points: Tensor, candidates: list[int], judge: Judge, clumps: Tensor | None = None) -> Choice:
+def choose_k(
+    points: Tensor, candidates: list[int], judge: Judge, clumps: Tensor | None = None
+) -> Choice:
     """The K with the best score if its clusters are groups, and otherwise the smallest.
 
     Where most points are copies or near-copies, groups are first sought among the items that they

@@ -101,7 +101,7 @@ def test_ids_are_no_formulas(fuzzyext, shops, no_pictures):
 def test_demo(fuzzyext):
     pytest.importorskip("aeon")
     printed = fuzzyext(f"demo {FEW_STEPS}")
-    assert "NMI 0." in printed.out or "NMI 1." in printed.out
+    assert float(printed.out.split("NMI ")[1][:5]) > 0.65
     assert "8/8" in printed.err and not list(Path().iterdir())
 
 

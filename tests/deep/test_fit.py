@@ -11,7 +11,8 @@ import pytest
 import torch
 from sklearn.metrics import adjusted_rand_score
 
-from fuzzyext.deep import Plan, estimator
+from fuzzyext.deep import estimator
+from fuzzyext.deep.learner import Plan
 from fuzzyext.deep.optimizer import Optimizer
 from tests.series.samples import quick, waves
 

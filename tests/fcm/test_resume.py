@@ -8,9 +8,10 @@ import sys
 import numpy as np
 import pytest
 
-from fuzzyext import FuzzyCMeans, modelfile
+from fuzzyext import FuzzyCMeans
 from fuzzyext.fcm import resume
 from fuzzyext.fcm.rows import Rows
+from fuzzyext.modelfile import container
 from tests.fcm.data import assert_same_fit, blobs
 
 X = blobs([3000] * 3, spread=2)[0]
@@ -86,7 +87,7 @@ def test_ctrl_c_keeps_the_old_model_and_the_progress(ctrl_c_works, tmp_path, mon
         model.set_params(checkpoint=tmp_path / "fit", **SETTINGS).fit(X)
     assert_same_fit(before, model)
     np.testing.assert_array_equal(model.predict(X[:50, :2]), before.labels_)
-    assert len(modelfile.read(tmp_path / "fit")["state"]["run"]["history"]) == 2
+    assert len(container.read(tmp_path / "fit")[0]["state"]["run"]["history"]) == 2
     assert_same_fit(model.fit(X), FuzzyCMeans(**SETTINGS).fit(X))
 
 

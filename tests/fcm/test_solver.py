@@ -7,32 +7,33 @@ import torch
 from fuzzyext.fcm import solver
 from fuzzyext.fcm.rows import Rows
 from fuzzyext.fcm.sample import sample_size, summarize
-from fuzzyext.fcm.starts import kmeans_plusplus, lloyd
+from fuzzyext.fcm.starts import kmeans, kmeans_plusplus, lloyd
 from fuzzyext.fcm.swaps import swap_centers
 from tests.fcm.data import blobs
 
 
 def test_kmeans_ends_on_the_means_of_its_clusters(device):
     x = torch.tensor(blobs([40, 50, 60])[0], device=device)
-    found = solver.kmeans(x, 3, seed=0)
-    distances, labels = torch.cdist(x, found.centers).min(1)
-    means = torch.stack([x[labels == k].mean(0) for k in range(3)])
-    torch.testing.assert_close(found.centers, means)
-    assert found.objective == pytest.approx(float(distances.square().sum()))
+    centers, labels = kmeans(x, 3, seed=0)
+    torch.testing.assert_close(centers, torch.stack([x[labels == k].mean(0) for k in range(3)]))
 
 
-def test_m_starts_at_m_max_and_ends_at_its_floor(monkeypatch):
-    x = torch.tensor(blobs([40, 50, 60])[0])
-    assert solver.fuzzy_partition(x, 3, seed=0, m_max=1.5).m == 1.5
+def test_m_starts_at_2_and_ends_at_its_floor(monkeypatch):
+    rows = Rows(torch.tensor(blobs([40, 50, 60])[0]))
+
+    def final_m():
+        return solver.converge(rows, solver.start(rows, 3, "auto", None, 0), 300, 1e-4).m
+
+    assert final_m() == 2
     monkeypatch.setattr(solver, "_collapsed", lambda *_: True)
-    assert solver.fuzzy_partition(x, 3, seed=0).m == 1 + 2**-7
+    assert final_m() == 1 + 2**-7
 
 
 def test_points_that_are_not_finite_raise():
     x = torch.tensor(blobs([40, 50, 60])[0])
     x[7, 1] = torch.nan
     with pytest.raises(ValueError, match="not finite"):
-        solver.fuzzy_partition(x, 3, seed=0)
+        solver.fuzzy_centers(x, 3, 2.0, seed=0)
 
 
 def test_a_batch_of_restarts_returns_the_best_of_them(device):

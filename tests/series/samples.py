@@ -50,3 +50,18 @@ def templates(sizes, steps=48, noise=0.1, seed=0):
     basis = np.cos(np.pi * np.arange(1, 13)[:, None] * np.linspace(0, 1, steps))
     curves = rng.normal(0, 0.4, (len(sizes), 12)) @ basis
     return curves[y] + rng.normal(0, noise, (len(y), steps)), y
+
+
+def sines(periods, sizes, steps=100, noise=0.3, seed=0):
+    """Sine waves of these periods, at a random phase."""
+    rng = np.random.default_rng(seed)
+    y = np.repeat(np.arange(len(periods)), sizes)
+    turns = np.arange(steps) / np.array(periods)[y, None] + rng.random((len(y), 1))
+    return np.sin(2 * np.pi * turns) + rng.normal(0, noise, turns.shape), y
+
+
+def days(hours, sizes, noise=0.3, seed=0):
+    """96 steps with one peak of height 2, at one of these hours."""
+    y = np.repeat(np.arange(len(hours)), sizes)
+    curves = 2 * np.exp(-((np.arange(96) / 4 - np.array(hours)[y, None]) ** 2) / 8)
+    return curves + np.random.default_rng(seed).normal(0, noise, curves.shape), y

@@ -13,7 +13,8 @@ from sklearn.preprocessing import FunctionTransformer
 
 import fuzzyext
 from fuzzyext.series import data, learner
-from tests.series.samples import quick, waves
+from fuzzyext.spectral.neighbors import own_neighbors
+from tests.series.samples import quick, sines, waves
 
 X, Y = waves(noise=0.8)
 
@@ -105,6 +106,17 @@ def test_training_lowers_the_loss():
     assert np.mean(loss[-20:]) < 0.8 * np.mean(loss[:10])
 
 
+def test_training_improves_the_learned_features():
+    X, y = sines([9, 11, 13, 16], 40, steps=64, noise=1.2)
+
+    def neighbours_agree(steps):
+        model = quick(4, pretrain_steps=steps, joint_steps=0, random_kernels=False, aligned=False)
+        nearest = own_neighbors(torch.tensor(model.fit(X).embedding_), 5).indices
+        return (y[nearest] == y[:, None]).mean()
+
+    assert neighbours_agree(150) > neighbours_agree(0) + 0.1
+
+
 @pytest.mark.parametrize(("gain", "shift"), [(1e-9, 0), (1e12, 0), (1, 1e9)])
 def test_units_do_not_matter(gain, shift):
     a, b = (quick(3, pretrain_steps=0, joint_steps=0).fit(x) for x in (X, gain * X + shift))
@@ -137,7 +149,7 @@ def test_each_switch_changes_training(switch):
 
 def test_random_kernels_can_be_left_out():
     model = quick(3, random_kernels=False).fit(X)
-    assert set(model.encoder_["projections"]) == {"output", "blocks"}
+    assert set(model.encoder_.projection.parts) == {"output", "blocks"}
     same(model.predict_proba(X), model.memberships_)
 
 

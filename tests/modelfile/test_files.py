@@ -1,5 +1,8 @@
 import os
 import pickle
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +13,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import fuzzyext
-from fuzzyext import FuzzyCMeans, modelfile
+from fuzzyext import FuzzyCMeans
+from fuzzyext.modelfile import atomic, container
 from tests.fcm.data import assert_same_fit, blobs
 
 X = blobs([20, 20, 20])[0]
@@ -28,8 +32,8 @@ def test_a_tree_comes_back_as_it_was(tmp_path):
     plain = {1: [None, True, 2**70, -np.inf, "é"], "dict": {"array": (range(2, 9, 3), {})}}
     tensors = [shared, shared.T, shared.bfloat16(), shared > 2, shared[0, 0], shared[:0]]
     arrays = [np.eye(2)[::-1], np.array(3, np.uint8), np.array(["a", "b"], object), np.ones((0, 2))]
-    modelfile.write(tmp_path / "tree", [plain, tensors, arrays])
-    read = modelfile.read(tmp_path / "tree")
+    container.write(tmp_path / "tree", [plain, tensors, arrays])
+    read = container.read(tmp_path / "tree")[0]
     assert read[0] == plain
     torch.testing.assert_close(read[1], tensors, rtol=0, atol=0)
     for ours, theirs in zip(read[2], arrays, strict=True):
@@ -41,7 +45,7 @@ def test_a_tree_comes_back_as_it_was(tmp_path):
 )
 def test_a_model_comes_back_from_its_file_and_from_pickle(settings, tmp_path, device):
     model = FuzzyCMeans(device=str(device), **settings).fit(X)
-    model.save(tmp_path / "model", metadata={"source": "table.csv"})
+    model.save(tmp_path / "model", metadata={"source": "table.csv"}, results=True)
     loaded = fuzzyext.load(tmp_path / "model")
     assert loaded.metadata_ == {"source": "table.csv"}
     for copy in (loaded, pickle.loads(pickle.dumps(model))):
@@ -71,7 +75,7 @@ def test_a_model_from_an_absent_gpu_still_predicts(tmp_path):
 
 def test_the_first_format_still_opens():
     """The file holds two standardised clusters of [[0, 0], [1, 10], [9, 90], [10, 100]]."""
-    model = fuzzyext.load(Path(__file__).parent / "models" / "vectors.fuzzyext")
+    model = fuzzyext.load(Path(__file__).parents[1] / "models" / "vectors.fuzzyext")
     np.testing.assert_allclose(model.predict_proba([[4, 40]]), [[0.712, 0.288]], atol=1e-3)
     np.testing.assert_allclose(model.cluster_centers_, [[0.5, 5], [9.5, 95]], atol=1e-2)
     assert model.score_samples([[50, 0]]) < model.score_samples_.min()
@@ -94,7 +98,7 @@ def test_a_foreign_file_says_so_and_is_not_run(tmp_path):
 
     (tmp_path / "pickle").write_bytes(pickle.dumps(MakesFolder()))
     safetensors.torch.save_file({"weight": torch.ones(2)}, tmp_path / "weights")
-    modelfile.write(tmp_path / "tree", {"estimator": "load"})
+    container.write(tmp_path / "tree", {"estimator": "load"})
     for name in ("pickle", "weights", "tree"):
         with pytest.raises(ValueError, match="not a fuzzyext"):
             fuzzyext.load(tmp_path / name)
@@ -102,14 +106,14 @@ def test_a_foreign_file_says_so_and_is_not_run(tmp_path):
 
 
 def test_a_newer_file_says_so(path, monkeypatch):
-    tree = modelfile.read(path)
+    tree = container.read(path)[0]
     tree["settings"]["metric"] = "cosine"
-    modelfile.write(path, tree)
+    container.write(path, tree)
     with pytest.raises(ValueError, match="newer.*metric"):
         fuzzyext.load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(modelfile, "FORMAT_VERSION", modelfile.FORMAT_VERSION + 1)
-        modelfile.write(path, {})
+        patch.setattr(container, "FORMAT_VERSION", container.FORMAT_VERSION + 1)
+        container.write(path, {})
     with pytest.raises(ValueError, match="newer.*Upgrade"):
         fuzzyext.load(path)
 
@@ -130,3 +134,16 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
 def test_the_file_has_ordinary_permissions(path):
     (path.parent / "other").touch()
     assert path.stat().st_mode == (path.parent / "other").stat().st_mode
+
+
+def test_the_draft_of_a_killed_save_goes_but_that_of_a_running_one_stays(path):
+    program = (
+        "import os, sys\nfrom fuzzyext.modelfile.atomic import replacing\n"
+        "with replacing(sys.argv[1]): os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", program, path]).returncode == -signal.SIGKILL
+    assert list(path.parent.glob(".*.tmp"))
+    with atomic.replacing(path) as file:
+        FuzzyCMeans(3).fit(X).save(path)
+        file.write(b"the later one")
+    assert list(path.parent.iterdir()) == [path] and path.read_bytes() == b"the later one"
