@@ -20,7 +20,7 @@ _HOMES = {
     "load": "fuzzyext.modelfile.models",
     "use_twins": "fuzzyext.backend",
 }
-_MODULES = ("metrics", "ops", "plot", "readers", "reference", "report")
+_MODULES = ("explain", "metrics", "ops", "plot", "readers", "reference", "report")
 __all__ = list(_HOMES)
 
 

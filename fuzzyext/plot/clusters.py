@@ -5,21 +5,20 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from scipy.stats import rankdata
 
-from fuzzyext.plot.samples import check_training_data, images_of, series_of, take_rows
+from fuzzyext.explain import members
+from fuzzyext.explain.samples import data_of, images_of, series_of, take_rows
+from fuzzyext.plot.samples import results_of
 from fuzzyext.plot.style import cluster_color, grid_of_axes, plain_axes
 
 
-def most_typical(model: Any, cluster: int, n: int = 8) -> np.ndarray:
+def most_typical(model: Any, cluster: int, n: int = 8, X: Any = None) -> np.ndarray:
     """The rows of a cluster's `n` most typical samples, the most typical first.
 
-    These rank high both in membership and in `score_samples`, since a sample that is far from
-    everything can still have a membership near 1.
+    These rank high both in membership and in `score_samples`.
     """
-    members = np.flatnonzero(model.labels_ == cluster)
-    ranks = rankdata(model.memberships_[members, cluster]) + rankdata(model.score_samples_[members])
-    return members[np.argsort(-ranks, kind="stable")[:n]]
+    memberships, labels, scores = results_of(model, X)
+    return members.most_typical(memberships, scores, np.flatnonzero(labels == cluster))[:n]
 
 
 def typical_series(
@@ -45,11 +44,10 @@ def typical_series(
     >>> [len(ax.lines) for ax in plot.typical_series(model, X, n=3)]
     [3, 3]
     """
-    clusters, axes = _axes_per_cluster(model, X, clusters, axes, (3.2, 2.2))
-    for cluster, ax in zip(clusters, axes, strict=True):
+    clusters, axes, typical = _per_cluster(model, X, clusters, axes, (3.2, 2.2))
+    for cluster, ax, rows in zip(clusters, axes, typical, strict=True):
         plain_axes(ax)
-        for rank, row in enumerate(most_typical(model, cluster, n)):
-            values = series_of(X, row)[channel]
+        for rank, values in enumerate(series_of(data_of(X), rows[:n])[:, channel]):
             present = np.isfinite(values)
             if getattr(model, "scale", None) == "series" and present.any():
                 values = (values - np.nanmean(values)) / (np.nanstd(values) or 1)
@@ -67,15 +65,15 @@ def typical_images(
     model: Any, X: Any, *, n: int = 8, clusters: Sequence[int] | None = None, axes: Any = None
 ) -> np.ndarray:
     """Draw each cluster's `n` most typical images in its own axes. `X` is what was fitted."""
-    clusters, axes = _axes_per_cluster(model, X, clusters, axes, (3.2, 2.0))
+    clusters, axes, typical = _per_cluster(model, X, clusters, axes, (3.2, 2.0))
     columns = min(int(np.ceil(np.sqrt(2 * n))), n)
-    first = images_of(X, [0])[0]
+    first = images_of(data_of(X), [0])[0]
     height, width = (np.array(first.shape[:2]) * 128 / max(first.shape[:2])).astype(int).clip(1)
     gap = 6
-    for cluster, ax in zip(clusters, axes, strict=True):
+    for ax, rows in zip(axes, typical, strict=True):
         size = (columns * (width + gap) - gap, -(-n // columns) * (height + gap) - gap)
         sheet = Image.new("RGB", size, "white")
-        for place, image in enumerate(images_of(X, most_typical(model, cluster, n))):
+        for place, image in enumerate(images_of(data_of(X), rows[:n])):
             corner = (place % columns * (width + gap), place // columns * (height + gap))
             sheet.paste(Image.fromarray(image).resize((width, height)), corner)
         ax.imshow(sheet)
@@ -96,13 +94,13 @@ def cluster_profiles(
 
     Shows the `n` columns in which the centres differ most, with the centre's own value by each.
     """
-    clusters, axes = _axes_per_cluster(model, X, clusters, axes, (3.6, 2.4))
+    clusters, axes, _ = _per_cluster(model, X, clusters, axes, (3.6, 2.4))
     centers = model.cluster_centers_
-    mean, spread = column_statistics(X)
+    mean, spread = column_statistics(data_of(X))
     offsets = (centers - mean) / spread
     shown = np.sort(np.argsort(-offsets.std(axis=0), kind="stable")[:n])
     numbers = [str(j + 1) for j in range(centers.shape[1])]
-    names = list(getattr(X, "columns", numbers) if columns is None or not len(columns) else columns)
+    names = list(() if columns is None else columns) or list(getattr(X, "columns", ())) or numbers
     labels = [shortened(str(names[j])) for j in shown]
     reach = 1.75 * np.abs(offsets[clusters][:, shown]).max() or 1
     for cluster, ax in zip(clusters, axes, strict=True):
@@ -135,13 +133,16 @@ def shortened(name: str) -> str:
     return name if len(name) <= 20 else f"{name[:12]}…{name[-7:]}"
 
 
-def _axes_per_cluster(
+def _per_cluster(
     model: Any, X: Any, clusters: Sequence[int] | None, axes: Any, size: tuple[float, float]
-) -> tuple[list[int], np.ndarray]:
-    check_training_data(model, X)
+) -> tuple[list[int], np.ndarray, list[np.ndarray]]:
+    """The clusters, their titled axes, and their members from the most typical on."""
+    memberships, labels, scores = results_of(model, X)
     clusters = list(range(model.n_clusters_) if clusters is None else clusters)
     flat: Any = grid_of_axes(axes, len(clusters), size)
-    sizes = np.bincount(model.labels_, minlength=model.n_clusters_)
-    for cluster, ax in zip(clusters, flat, strict=True):
-        ax.set_title(f"Cluster {cluster} (n = {sizes[cluster]:,})", loc="left", fontsize="medium")
-    return clusters, flat
+    rows = [
+        members.most_typical(memberships, scores, np.flatnonzero(labels == k)) for k in clusters
+    ]
+    for cluster, ax, own in zip(clusters, flat, rows, strict=True):
+        ax.set_title(f"Cluster {cluster} (n = {len(own):,})", loc="left", fontsize="medium")
+    return clusters, flat, rows

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from fuzzyext.plot.samples import clustered_points
+from fuzzyext.plot.samples import clustered_points, results_of
 from fuzzyext.plot.style import cluster_color, plain_axes
 
 _HEATMAP_COLUMNS = 1000
@@ -23,9 +23,10 @@ def cluster_map(model: Any, X: Any = None, *, n: int = 1000, ax: Axes | None = N
     of one or two dimensions are drawn as they are.
     """
     ax = plain_axes(ax)
-    rows, points = clustered_points(model, X, n)
+    memberships, labels, _ = results_of(model, X)
+    rows, points = clustered_points(model, X, labels, n)
     places = _in_the_plane(points)
-    labels, confidence = model.labels_[rows], model.memberships_[rows].max(axis=1)
+    labels, confidence = labels[rows], memberships[rows].max(axis=1)
     even = 1 / max(model.n_clusters_, 2)
     colors = to_rgba_array([cluster_color(label) for label in labels])
     colors[:, 3] = 0.15 + 0.85 * ((confidence - even) / max(confidence.max() - even, 0.1)).clip(
@@ -45,12 +46,12 @@ def cluster_map(model: Any, X: Any = None, *, n: int = 1000, ax: Axes | None = N
     return ax
 
 
-def membership_heatmap(model: Any, *, ax: Axes | None = None) -> Axes:
+def membership_heatmap(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw the memberships: a row per cluster, with samples sorted by cluster, then confidence."""
     ax = plain_axes(ax)
-    memberships = model.memberships_
+    memberships, labels, _ = results_of(model, X)
     n_samples, n_clusters = memberships.shape
-    order = np.lexsort((-memberships.max(axis=1), model.labels_))
+    order = np.lexsort((-memberships.max(axis=1), labels))
     shown = order[np.linspace(0, n_samples - 1, min(n_samples, _HEATMAP_COLUMNS)).astype(int)]
     image = ax.imshow(
         memberships[shown].T,

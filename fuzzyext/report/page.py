@@ -1,5 +1,6 @@
 """Gather what the page shows, and fill in its template."""
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +10,14 @@ import numpy as np
 
 import fuzzyext
 from fuzzyext import plot
+from fuzzyext.explain.samples import take_rows
 from fuzzyext.plot.clusters import column_statistics, short_number
-from fuzzyext.plot.samples import check_training_data, take_rows
+from fuzzyext.plot.samples import results_of
 from fuzzyext.readers import Samples
 from fuzzyext.report import findings, pictures
-from fuzzyext.report.structure import Structure, assess
+from fuzzyext.validity.stability import Structure
 
-KINDS = {"FCACC": "series", "DAFC": "images", "FuzzyCMeans": "vectors"}
+KINDS = {name: kind for kind, name in fuzzyext.ESTIMATORS.items()}
 # These bounds keep the page small whatever N and K are.
 CLUSTERS_PICTURED = 24
 CLUSTERS_LISTED = 200
@@ -45,7 +47,7 @@ def render(
     command : str
         Shown with the settings.
     structure : Structure, optional
-        The result of ``structure.assess``, if it is at hand already.
+        The result of ``model.structure``, if it is at hand already.
 
     Examples
     --------
@@ -55,7 +57,8 @@ def render(
     >>> report.render(FuzzyCMeans(2).fit(samples.data), samples)[:15]
     '<!DOCTYPE html>'
     """
-    check_training_data(model, samples.data)
+    model, results = copy.copy(model), results_of(model, samples.data)
+    model.memberships_, model.labels_, model.score_samples_ = results
     kind = KINDS[type(model).__name__]
     clusters = _clusters(model, samples)
     pictured = [cluster for cluster in clusters[:CLUSTERS_PICTURED] if cluster["size"]]
@@ -82,7 +85,7 @@ def render(
         samples=samples,
         skipped=samples.skipped[:SKIPPED_LISTED],
         warnings=warnings,
-        structure=structure or assess(model, samples.data),
+        structure=structure or model.structure(samples.data),
         agreement=findings.agreement(samples.labels, model.labels_),
         clusters=sorted(clusters, key=lambda cluster: cluster["number"]),
         n_pictured=len(pictured),

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from fuzzyext import plot
+from fuzzyext.explain.samples import images_of, series_of
 from fuzzyext.plot.clusters import shortened
-from fuzzyext.plot.samples import images_of, series_of
 from fuzzyext.readers import Samples
 
 CHANNELS_SHOWN = 3
@@ -69,7 +69,7 @@ def thumbnail(samples: Samples, kind: str, row: int, color: str) -> str | None:
         return _uri(buffer.getvalue(), "jpeg")
     if kind != "series":
         return None
-    values = max(series_of(samples.data, row), key=lambda channel: np.isfinite(channel).any())
+    values = max(series_of(samples.data, [row])[0], key=lambda channel: np.isfinite(channel).any())
     steps = np.flatnonzero(np.isfinite(values))
     if len(steps) > _SPARKLINE_POINTS:  # keep each stretch's extremes, which may be the point
         parts = np.array_split(steps, _SPARKLINE_POINTS // 2)
@@ -86,12 +86,12 @@ def thumbnail(samples: Samples, kind: str, row: int, color: str) -> str | None:
 
 def _telling_channels(model: Any, samples: Samples, clusters: list[int]) -> list[int]:
     """All channels, or of many those in which typical series differ most between clusters."""
-    n_channels = len(series_of(samples.data, 0))
+    n_channels = len(series_of(samples.data, [0])[0])
     if n_channels <= CHANNELS_SHOWN:
         return list(range(n_channels))
 
     def outline(row: int) -> np.ndarray:
-        series = np.nan_to_num(series_of(samples.data, row))
+        series = np.nan_to_num(series_of(samples.data, [row])[0])
         parts = np.array_split(series, 8, axis=1)
         means = [part.sum(axis=1) / max(part.shape[1], 1) for part in parts]
         return np.stack([*means, series.std(axis=1)], axis=1)  # [C, 9]

@@ -7,6 +7,7 @@ import torch
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
+import fuzzyext
 from fuzzyext import FuzzyCMeans, plot
 
 GROUPS = np.repeat([0, 1, 2], [20, 15, 5])
@@ -101,3 +102,17 @@ def test_mistakes_are_named(model, ax):
         plot.typical_series(model, X, axes=ax)
     with pytest.raises(ValueError, match="no core sets"):
         plot.core_sizes(model, ax=ax)
+
+
+@pytest.mark.filterwarnings("ignore:the saved model")
+def test_a_model_without_its_results_is_drawn_from_the_data(model, tmp_path):
+    model.save(tmp_path / "model")
+    loaded = fuzzyext.load(tmp_path / "model")
+    assert plot.most_typical(loaded, 1, X=X).tolist() == plot.most_typical(model, 1).tolist()
+    shown = plot.membership_heatmap(loaded, X, ax=Figure().subplots()).images[0].get_array()
+    assert shown.argmax(axis=0).tolist() == sorted(model.labels_)
+    assert (
+        len(plot.cluster_map(loaded, X, ax=Figure().subplots()).collections[0].get_offsets()) == 40
+    )
+    with pytest.raises(ValueError, match="holds no results .*: pass X"):
+        plot.most_typical(loaded, 1)

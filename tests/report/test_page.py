@@ -34,7 +34,7 @@ def page(tmp_path_factory):
         skipped=[(MARKUP, MARKUP)],
         settings={"id": MARKUP},
     )
-    model = FuzzyCMeans(range(1, 3), random_state=0).fit(X)
+    model = FuzzyCMeans(range(2, 3), random_state=0).fit(X)
     path = tmp_path_factory.mktemp("report") / "report.html"
     html = report.render(model, samples, title=MARKUP, warnings=[MARKUP], command=MARKUP)
     path.write_text(html, encoding="utf-8")
@@ -50,7 +50,7 @@ def page(tmp_path_factory):
 def test_the_page_stands_alone_and_its_pictures_show(page):
     assert page.events == [page.url]
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 6 and min(widths) > 500
+    assert len(widths) == 5 and min(widths) > 500
 
 
 def test_users_text_stays_text(page):

@@ -1,0 +1,5 @@
+"""What each cluster is, in the data's own units and in words."""
+
+from fuzzyext.explain.flags import flags
+
+__all__ = ["flags"]
