@@ -2,6 +2,8 @@
 // same function in PyTorch.
 #pragma once
 
+#include <cmath>
+
 #include "kernel.h"
 
 namespace fuzzyext {
@@ -54,6 +56,12 @@ FUZZYEXT_SHARED V half_turn_cosine(V u) {
   const V x = (0.5f - u) * 3.14159265f, x2 = x * x;
   const V tail = ((x2 * (-1.0f / 39916800) + 1.0f / 362880) * x2 - 1.0f / 5040) * x2 + 1.0f / 120;
   return x + x * x2 * (tail * x2 - 1.0f / 6);
+}
+
+// Value `index` of RandomNumbers<true>.
+FUZZYEXT_SHARED float random_normal(uint32_t key, uint32_t index) {
+  const float radius = sqrtf(-2 * logf(random_unit(random_bits(key, index))));
+  return radius * half_turn_cosine(random_unit(random_bits(scramble(~key), index)));
 }
 
 }  // namespace fuzzyext

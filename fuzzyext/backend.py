@@ -37,6 +37,8 @@ _switch = _Switch()
 _lock = threading.Lock()
 _faults: dict[torch.device, str | None] = {}
 _warned: set[torch.device] = set()
+_flags_lock = threading.Lock()
+_flags_before: list[tuple[bool, bool]] = []  # of cuDNN, once for each caller that holds them
 
 
 def twins_in_use() -> bool:
@@ -65,6 +67,28 @@ def with_twin(twin: Callable[..., Any]) -> Callable[[Callable[P, R]], Callable[P
         return call
 
     return decorate
+
+
+def sent(x: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A CPU tensor on ``device``. Unlike ``to``, this does not wait for a GPU's earlier work."""
+    return x.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else x
+
+
+@contextmanager
+def repeatable_convolutions(device: torch.device) -> Iterator[None]:
+    """Hold cuDNN to deterministic algorithms. The last thread to leave restores its flags."""
+    if device.type != "cuda":
+        yield
+        return
+    cudnn = torch.backends.cudnn
+    with _flags_lock:
+        _flags_before.append((cudnn.deterministic, cudnn.benchmark))
+        cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        with _flags_lock:
+            cudnn.deterministic, cudnn.benchmark = _flags_before.pop()
 
 
 def default_device() -> torch.device:

@@ -81,7 +81,12 @@ def trials(scale: int = 1) -> list[Trial]:
         series, kernels = uniform(batch, 2, steps), 9 * scale
         layers = uniform(4, 3, 64, 64) / 4, uniform(4, 64)
         bank = 9 * uniform(kernels, 1, 9), cycle(kernels, 2)[:, None], cycle(kernels, 3) + 1
+        joined = series.mT.flatten(0, 1), steps * cycle(batch + 1, batch + 1), cycle(batch, batch)
+        drawing = {"batch_size": batch, "window": steps // 2, "noise": 1.0, "excerpt": steps}
         return [
+            Trial("draw_views", (*joined, seed), drawing),
+            Trial("crop_and_pool", (views[0], cycle(batch - 1, 3), lengths, steps // 2), leaves=1),
+            Trial("clustering_loss", (x[:n], centers, memberships[:n]), leaves=1),
             Trial("random_uniform", (seed, 0, (n, d))),
             Trial("random_normal", (seed, 0, (n, d))),
             Trial("fcm_step", (x, centers, 1.5)),

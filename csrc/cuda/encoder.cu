@@ -22,18 +22,18 @@ struct Layer {
   float* tile_peaks;  // [tiles, 64]
 };
 
-template <int Parts>
+template <int Parts, int Steps>
 __global__ void __launch_bounds__(kThreads)
     layer_kernel(EncoderShape shape, Layer layer,
                  const PackedWeights<Parts>* __restrict__ weights) {
-  const Tile tile(shape);
+  const Tile<Steps> tile(shape);
   if (layer.clears_padding) tile.clear_padding(layer.y, shape.steps);
   if (tile.empty()) return;
 
   Quad bias;
 #pragma unroll
   for (int c = 0; c < 4; ++c) bias.at[c] = layer.bias[own_channel() + c];
-  auto& convolution = *cuda::dynamic_shared<Convolution<Parts>>();
+  auto& convolution = *cuda::dynamic_shared<Convolution<Parts, Steps>>();
   convolution.template run<true>(tile, layer.x, *weights, layer.dilation, [&](int64_t t, Quad& y) {
     Quad skip{};
     if (layer.skip.data) skip = layer.skip(tile.series, t);
@@ -46,26 +46,27 @@ __global__ void __launch_bounds__(kThreads)
   if (!layer.tile_peaks) return;
   __syncthreads();
   if (threadIdx.x >= kWidth) return;
-  const int rows = min(tile.length - tile.first, int64_t{kTileSteps});
+  const int rows = min(tile.length - tile.first, int64_t{Steps});
   float peak = -INFINITY;
   for (int row = 0; row < rows; ++row) peak = peak_of(peak, convolution.result[row][threadIdx.x]);
   layer.tile_peaks[int64_t{blockIdx.x} * kWidth + threadIdx.x] = peak;
 }
 
 // A thread owns one channel of series blockIdx.x after residual block blockIdx.y.
+template <int Steps>
 __global__ void peaks_kernel(EncoderShape shape, const float* tile_peaks, float* peaks) {
-  const int64_t series = blockIdx.x, block = blockIdx.y, tiles = ceil_div(shape.steps, kTileSteps);
+  const int64_t series = blockIdx.x, block = blockIdx.y, tiles = ceil_div(shape.steps, Steps);
   const float* from = tile_peaks + (block * shape.series + series) * tiles * kWidth + threadIdx.x;
-  const int64_t filled = ceil_div(shape.length(series), kTileSteps);
+  const int64_t filled = ceil_div(shape.length(series), Steps);
   float peak = -INFINITY;
 #pragma unroll 8
   for (int64_t i = 0; i < filled; ++i) peak = peak_of(peak, from[i * kWidth]);
   peaks[(series * shape.blocks + block) * kWidth + threadIdx.x] = peak;
 }
 
-template <int Parts>
+template <int Parts, int Steps>
 void forward(const EncoderForward& a, Context& context) {
-  const int64_t plane = a.steps * kWidth, tiles = count_tiles(a);
+  const int64_t plane = a.steps * kWidth, tiles = count_tiles(a, Steps);
   const int layers = 2 * a.blocks;
   const PackedWeights<Parts>* weights = pack_weights<Parts, false>(a, context);
   float* tile_peaks = context.scratch<float>(a.blocks * tiles * kWidth);
@@ -86,15 +87,16 @@ void forward(const EncoderForward& a, Context& context) {
       layer.skip = input_of(l - 1);
       layer.tile_peaks = tile_peaks + l / 2 * tiles * kWidth;
     }
-    cuda::launch(context, layer_kernel<Parts>, tiles, kThreads, sizeof(Convolution<Parts>), a,
-                 layer, weights + l);
+    cuda::launch(context, layer_kernel<Parts, Steps>, tiles, kThreads,
+                 sizeof(Convolution<Parts, Steps>), a, layer, weights + l);
   }
-  cuda::launch(context, peaks_kernel, dim3(cuda::blocks_for(a.series, 1), a.blocks), kWidth, 0, a,
-               tile_peaks, a.peaks);
+  cuda::launch(context, peaks_kernel<Steps>, dim3(cuda::blocks_for(a.series, 1), a.blocks), kWidth,
+               0, a, tile_peaks, a.peaks);
 }
 
+template <int Steps>
 void encode(const EncoderForward& a, Context& context) {
-  a.fast ? forward<1>(a, context) : forward<2>(a, context);
+  a.fast ? forward<1, Steps>(a, context) : forward<2, Steps>(a, context);
 }
 
 // A thread owns four channels of one step.
@@ -115,12 +117,12 @@ void peaks_alone(const EncoderPeaks& a, Context& context) {
   float* h = context.scratch<float>(a.series * a.steps * kWidth);
   cuda::launch(context, input_kernel, cuda::blocks_for(a.series * a.steps, kPass), kThreads, 0, a,
                Rows<float>{h, a.steps * kWidth});
-  encode(EncoderForward{a, h, a.bias, h, a.peaks, nullptr}, context);
+  encode<kLongTile>(EncoderForward{a, h, a.bias, h, a.peaks, nullptr}, context);
 }
 
 }  // namespace
 
-FUZZYEXT_KERNEL(EncoderForward, encode)
+FUZZYEXT_KERNEL(EncoderForward, encode<kShortTile>)
 FUZZYEXT_KERNEL(EncoderPeaks, peaks_alone)
 
 }  // namespace fuzzyext

@@ -35,7 +35,7 @@ struct Backward : EncoderBackward {
 template <int Parts>
 __global__ void __launch_bounds__(kThreads)
     input_gradient_kernel(Backward a, int layer, const PackedWeights<Parts>* __restrict__ weights) {
-  const Tile tile(a);
+  const Tile<kShortTile> tile(a);
   if (layer == 0) tile.clear_padding(a.grad_of_input(0), a.steps);
   if (tile.empty()) return;
 
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(kThreads)
     for (int c = 0; c < 4; ++c) grad.at[c] = grad.at[c] * gelu_slope(x.at[c]) + skip.at[c];
     a.grad_of_input(layer)(tile.series, t) = grad;
   };
-  cuda::dynamic_shared<Convolution<Parts>>()->template run<false>(
+  cuda::dynamic_shared<Convolution<Parts, kShortTile>>()->template run<false>(
       tile, a.grad_of_output(layer), *weights, a.dilation(layer), finish);
 }
 
@@ -158,8 +158,8 @@ void backward(const EncoderBackward& given, Context& context) {
 
   const PackedWeights<Parts>* weights = pack_weights<Parts, true>(a, context);
   for (int layer = layers - 1; layer >= 0; --layer) {
-    cuda::launch(context, input_gradient_kernel<Parts>, count_tiles(a), kThreads,
-                 sizeof(Convolution<Parts>), a, layer, weights + layer);
+    cuda::launch(context, input_gradient_kernel<Parts>, count_tiles(a, kShortTile), kThreads,
+                 sizeof(Convolution<Parts, kShortTile>), a, layer, weights + layer);
   }
 
   // About three blocks for each multiprocessor, and no more shares than there are tiles.

@@ -1,12 +1,14 @@
-// One dilated convolution over a tile of 32 steps of one series, which a block owns. Each of its
-// eight warps owns 16 steps by 16 output channels.
+// One dilated convolution over a tile of steps of one series, which a block owns. Each of its eight
+// warps owns 16 steps by 16 output channels; in a short tile, half of the sum for them.
 #pragma once
 
 #include "encoder_operands.h"
 
 namespace fuzzyext::encoder {
 
-constexpr int kTileSteps = 32;
+// A batch in training is small, and needs short tiles to give each multiprocessor a block. In
+// prediction, long ones share more of their rows between the taps.
+constexpr int kShortTile = kSide, kLongTile = 2 * kSide;
 constexpr int kPackThreads = 1024;
 
 // One layer's weights, as tensor-core tiles that lie whole in memory with the summed channel
@@ -58,13 +60,14 @@ const PackedWeights<Parts>* pack_weights(const EncoderShape& a, Context& context
 }
 
 // The steps that a block owns, in a grid of count_tiles(shape) blocks.
+template <int Steps>
 struct Tile {
   int64_t series, first, length;
 
   __device__ explicit Tile(const EncoderShape& shape) {
-    const unsigned tiles = ceil_div(shape.steps, kTileSteps);
+    const unsigned tiles = ceil_div(shape.steps, Steps);
     series = blockIdx.x / tiles;
-    first = int64_t{blockIdx.x % tiles} * kTileSteps;
+    first = int64_t{blockIdx.x % tiles} * Steps;
     length = shape.length(series);
   }
 
@@ -72,45 +75,48 @@ struct Tile {
 
   // Zeroes the tile's steps past the end of the series.
   __device__ void clear_padding(Rows<float> rows, int64_t steps) const {
-    for (int row = own_row(); row < kTileSteps; row += kPass) {
+    for (int row = own_row(); row < Steps; row += kPass) {
       if (first + row >= length && first + row < steps) rows(series, first + row) = Quad{};
     }
   }
 };
 
-inline unsigned count_tiles(const EncoderShape& shape) {
-  return cuda::blocks_for(shape.series * ceil_div(shape.steps, kTileSteps), 1);
+inline unsigned count_tiles(const EncoderShape& shape, int steps) {
+  return cuda::blocks_for(shape.series * ceil_div(shape.steps, steps), 1);
 }
 
 // The shared memory of a block.
-template <int Parts>
+template <int Parts, int Steps>
 struct Convolution {
-  Operand<Parts, kTaps * kTileSteps> input;
-  alignas(32) float result[kTileSteps][kWidth + 4];
+  static constexpr int kShares = kLongTile / Steps;  // of each sum, which lie Steps rows apart
+
+  Operand<Parts, kTaps * Steps> input;
+  alignas(32) float result[kLongTile][kWidth + 4];
 
   // Convolves x, after a GELU if Activate, and calls finish(step, values) on the thread's four
   // channels of each real step. What `finish` leaves in `values` stays in `result`.
   template <bool Activate, class Finish>
-  __device__ __forceinline__ void run(const Tile& tile, Rows<const float> x,
+  __device__ __forceinline__ void run(const Tile<Steps>& tile, Rows<const float> x,
                                       const PackedWeights<Parts>& weights, int64_t dilation,
                                       Finish finish) {
     // The taps' rows lie `gap` apart in `input`. At a small even dilation they share rows.
-    const int gap = dilation % 2 == 0 && dilation < kTileSteps ? dilation : kTileSteps;
-    Held<kTaps * kTileSteps> held;
+    const int gap = dilation % 2 == 0 && dilation < Steps ? dilation : Steps;
+    Held<kTaps * Steps> held;
     held.template load<Activate>(x, tile.series, tile.length, [&](int row) -> int64_t {
       const int tap = (row >= gap) + (row >= 2 * gap), offset = row - tap * gap;
-      return offset < kTileSteps ? tile.first + (tap - 1) * dilation + offset : -1;
+      return offset < Steps ? tile.first + (tap - 1) * dilation + offset : -1;
     });
     const float undo = input.fill(held);
     __syncthreads();
 
-    const int top = cuda::warp_index() / kSides * kSide, left = cuda::warp_index() % kSides * kSide;
+    const int place = cuda::warp_index() / kSides * kSide, top = place % Steps;
+    const int left = cuda::warp_index() % kSides * kSide;
     Sums sums;
     wmma::fill_fragment(sums, 0.0f);
     if (tile.first + top < tile.length) {
 #pragma unroll
-      for (int i = 0; i < kTaps * kSides; ++i) {
-        const int tap = i / kSides, channel = i % kSides * kSide;
+      for (int i = 0; i < kTaps * kSides; i += kShares) {
+        const int tap = i / kSides, channel = (i % kSides + place / Steps) * kSide;
         const Factor<Parts, wmma::matrix_a, wmma::row_major> a(input.at(tap * gap + top, channel),
                                                                kStride, input.kPartStride);
         const Factor<Parts, wmma::matrix_b, wmma::col_major> b(
@@ -118,17 +124,20 @@ struct Convolution {
         multiply_add(sums, a, b);
       }
     }
-    wmma::store_matrix_sync(&result[top][left], sums, kWidth + 4, wmma::mem_row_major);
+    wmma::store_matrix_sync(&result[place][left], sums, kWidth + 4, wmma::mem_row_major);
     __syncthreads();
 
 #pragma unroll
-    for (int i = 0; i < kTileSteps / kPass; ++i) {
+    for (int i = 0; i < Steps / kPass; ++i) {
       const int row = own_row() + kPass * i;
       if (tile.first + row >= tile.length) break;
       Quad& cell = *reinterpret_cast<Quad*>(&result[row][own_channel()]);
       Quad values = cell;
 #pragma unroll
-      for (int c = 0; c < 4; ++c) values.at[c] = values.at[c] * undo * weights.undo;
+      for (int c = 0; c < 4; ++c) {
+        if constexpr (kShares == 2) values.at[c] += result[Steps + row][own_channel() + c];
+        values.at[c] = values.at[c] * undo * weights.undo;
+      }
       finish(tile.first + row, values);
       cell = values;
     }

@@ -11,12 +11,8 @@ template <bool Normal>
 __global__ void draw_kernel(RandomNumbers<Normal> a) {
   const int64_t i = cuda::thread_index();
   if (i >= a.count) return;
-  const auto unit = [i](uint32_t key) {
-    return random_unit(random_bits(key, static_cast<uint32_t>(i)));
-  };
-  const uint32_t key = a.key();
-  a.out[i] =
-      Normal ? sqrtf(-2 * logf(unit(key))) * half_turn_cosine(unit(scramble(~key))) : unit(key);
+  const uint32_t key = a.key(), index = i;
+  a.out[i] = Normal ? random_normal(key, index) : random_unit(random_bits(key, index));
 }
 
 template <bool Normal>

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fuzzyext.backend import repeatable_convolutions
 from fuzzyext.deep.learner import Learner
 from fuzzyext.deep.optimizer import Optimizer
 
@@ -19,9 +20,8 @@ class Trainer:
         self.learner, plan = learner, learner.plan
         self.parameters: list[Tensor] = list(learner.network.parameters())
         self.optimizer = Optimizer(self.parameters, plan)
-        self.average = copy.deepcopy(learner.network).requires_grad_(False).eval()
-        self.weights = _floats(learner.network)
-        self.averages = _floats(self.average)
+        self._average = copy.deepcopy(learner.network).requires_grad_(False).eval()
+        self.weights, self.averages = _floats(learner.network), _floats(self._average)
 
         device = self.parameters[0].device
         steps = torch.arange(plan.pretrain_steps + plan.joint_steps, device=device)
@@ -31,15 +31,22 @@ class Trainer:
         self.losses = torch.zeros(len(steps), device=device)
         self.index = torch.zeros(1, dtype=torch.int64, device=device)
 
+    @property
+    def average(self) -> torch.nn.Module:
+        """The running average of the network in eval mode; its copy if the plan has none."""
+        if self.learner.plan.averaging is None:
+            self._average.load_state_dict(self.learner.network.state_dict())
+        return self._average
+
     def step(self, targets: Any) -> None:
-        rate, averaging = self.schedule[self.index][0]
-        with torch.enable_grad():
-            loss = self.learner.loss(self.seeds[self.index][0], targets)
-        grads = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        rate, averaging = self.schedule.index_select(0, self.index)[0]
+        with torch.enable_grad(), repeatable_convolutions(self.index.device):
+            loss = self.learner.loss(self.seeds.index_select(0, self.index)[0], targets)
+            grads = torch.autograd.grad(loss, self.parameters, allow_unused=True)
         self.optimizer.step(grads, rate)
-        torch._foreach_lerp_(
-            self.averages, self.weights, [averaging.expand_as(w) for w in self.weights]
-        )
+        if self.learner.plan.averaging is not None:
+            for average, weight in zip(self.averages, self.weights, strict=True):
+                average.lerp_(weight, averaging)
         self.losses.index_copy_(0, self.index, loss.float()[None])
         self.index += 1
 

@@ -1,25 +1,24 @@
 """FCACC's training step."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fuzzyext import ops
 from fuzzyext.deep.cores import core_labels
 from fuzzyext.deep.learner import Embedded, Learner
 from fuzzyext.deep.projection import Part
-from fuzzyext.ops import fcm_centers, hierarchical_contrastive_loss, random_uniform
 from fuzzyext.series.data import Batch
 from fuzzyext.series.embedder import Embedder
-from fuzzyext.series.network import WIDTH, Weights, encode, initial_weights, pool
+from fuzzyext.series.network import Weights, encode, initial_weights
 from fuzzyext.series.recipe import Recipe
-from fuzzyext.series.views import draw_views
+from fuzzyext.series.scaling import CPU
 from fuzzyext.spectral.partition import Partition
 
 NOISE = 0.8
-MASKED_SHARE = 0.5
 POOLED_STEPS = 256  # the clustering loss encodes no more of a series than this
 STORED_VALUES = 2**25  # past this, training keeps an excerpt of each series
 
@@ -60,30 +59,49 @@ class SeriesLearner(Learner):
         n_channels, device = embedder.data.n_channels, embedder.device
         self.network = initial_weights(n_channels, recipe.blocks, recipe.paper, seed).to(device)
         longest = max(STORED_VALUES // (len(embedder.rows) * n_channels), recipe.window)
-        self.values, self.lengths = _stored((x.batch for x in embedder.batches()), longest, seed)
-        self.offsets = self.lengths.cumsum(0) - self.lengths
-        self.pooled_steps = min(max(POOLED_STEPS, recipe.window), int(self.lengths.max()))
-        self.steps = torch.arange(self.pooled_steps, device=device)
-
-        self.batch_size = min(switches.batch_size, len(self.lengths))
-        self.shuffled = torch.randperm(
-            len(self.lengths), generator=torch.Generator().manual_seed(seed)
-        ).to(device)
-        edges = torch.arange(self.batch_size + 1, device=device)
-        edges = edges * len(self.lengths) // self.batch_size
-        self.firsts, self.shares = edges[:-1], edges.diff()
+        scaled = (embedder.encoder.scaling(x, CPU) for x in embedder.data.batches(embedder.rows))
+        values, lengths = _stored((x.batch for x in scaled), longest, seed)
+        self.values, self.bounds = values.to(device), F.pad(lengths.cumsum(0), (1, 0)).to(device)
+        self.pooled_steps = min(max(POOLED_STEPS, recipe.window), int(lengths.max()))
+        self.batch_size = min(switches.batch_size, len(lengths))
+        generator = torch.Generator().manual_seed(seed)
+        self.order = torch.randperm(len(lengths), generator=generator).to(device)
 
     def loss(self, seed: Tensor, targets: Targets | None) -> Tensor:
-        draws = random_uniform(seed, 0, (8, self.batch_size))
-        # One series from each of B equal shares of the data, so that none comes twice.
-        rows = self.shuffled[self.firsts + (draws[5] * self.shares).long()]
-        if targets is None:
-            return self._contrast(rows, None, draws[:5], seed)
-        rows = _paired(rows, targets, draws[6])
-        loss = self._contrast(rows, targets.cores[rows], draws[:5], seed)
-        if self.recipe.alpha:
-            loss = loss + self.recipe.alpha * self._spread(rows, targets, draws[7])
-        return loss
+        """The views, and the excerpts for the clustering loss, pass the encoder together."""
+        recipe, switches = self.recipe, self.switches
+        views = ops.draw_views(
+            self.values,
+            self.bounds,
+            self.order,
+            seed,
+            targets[:4] if targets else None,
+            batch_size=self.batch_size,
+            window=recipe.window,
+            noise=NOISE if switches.third_view else None,
+            excerpt=self.pooled_steps if targets and recipe.alpha else 0,
+        )
+        z = encode(Weights(**self.network), views.x, views.lengths)
+        z, pooled = ops.crop_and_pool(z, views.leads, views.lengths, recipe.window)
+        if rate := recipe.dropout:
+            z = z * ops.random_uniform(seed, 3, z.shape).gt_(rate).div_(1 - rate)
+        zb, zc, *za = z.split(self.batch_size)
+        loss = ops.hierarchical_contrastive_loss(
+            za[0] if za else None,
+            zb,
+            zc,
+            views.labels if targets else None,
+            lengths=views.overlap,
+            mix=switches.mix,
+            cluster_pairs=switches.cluster_pairs,
+            seed=seed,
+        )
+        if not (targets and recipe.alpha):
+            return loss
+        memberships, part = targets.memberships.index_select(0, views.rows), targets.part
+        projection: Any = part and (part.mean, part.axes, part.floor, part.limit)
+        spreads = ops.clustering_loss(pooled, targets.centers, memberships, projection)
+        return loss.add(spreads.sum(), alpha=recipe.alpha / self.batch_size)
 
     def embed(self, network: nn.ParameterDict) -> Embedded:
         return self.embedder.embed(Weights(**{name: x.detach() for name, x in network.items()}))
@@ -98,63 +116,8 @@ class SeriesLearner(Learner):
         sizes = torch.searchsorted(grouped, cores, right=True) - first
         part = projection and projection.parts["output"]._replace(weight=1.0)
         points = part(embedded.codes) if part else embedded.codes
-        centers = fcm_centers(points, memberships.to(points.device), self.m)
+        centers = ops.fcm_centers(points, memberships.to(points.device), self.m)
         return Targets(cores, members, first, sizes, memberships, part, centers)
-
-    def _contrast(self, rows: Tensor, labels: Tensor | None, draws: Tensor, seed: Tensor) -> Tensor:
-        size, window, switches = len(rows), self.recipe.window, self.switches
-        views = draw_views(self.lengths[rows], window, draws)
-        count = 3 if switches.third_view else 2
-        x = self._excerpts(self.offsets[rows] + views.starts[:count], window)  # [V, B, W, C]
-        if switches.third_view:
-            x[2] += NOISE * torch.special.ndtri(random_uniform(seed, 1, x.shape[1:]))
-        keep = random_uniform(seed, 2, (count * size, window)) > MASKED_SHARE
-        lengths = views.lengths[:count].flatten()
-        z = encode(Weights(**self.network), x.flatten(0, 1), lengths, keep=keep)
-        if rate := self.recipe.dropout:
-            z = z * random_uniform(seed, 3, z.shape).gt_(rate).div_(1 - rate)
-        zb, zc, *za = z.split(size)
-        # A rotation, so that no step is read twice and the backward pass has no sums to order.
-        order = (views.lead[:, None] + self.steps[:window]) % window
-        order += window * torch.arange(size, device=z.device)[:, None]
-        zb = zb.reshape(-1, WIDTH).index_select(0, order.flatten()).view_as(zc)
-        return hierarchical_contrastive_loss(
-            za[0] if za else None,
-            zb,
-            zc,
-            labels,
-            lengths=views.overlap,
-            mix=switches.mix,
-            cluster_pairs=switches.cluster_pairs,
-            seed=seed,
-        )
-
-    def _spread(self, rows: Tensor, targets: Targets, draws: Tensor) -> Tensor:
-        """The clustering loss: the mean over series of sum_k u_k |g(e) - c_k|^2."""
-        lengths = self.lengths[rows].clamp(max=self.pooled_steps)
-        starts = self.offsets[rows] + (draws * (self.lengths[rows] - lengths)).round().long()
-        x = self._excerpts(starts, self.pooled_steps)
-        points = pool(encode(Weights(**self.network), x, lengths), lengths)
-        points = targets.part(points) if targets.part else points
-        distances = (points[:, None] - targets.centers).square().sum(2)
-        return (targets.memberships[rows] * distances).sum(1).mean()
-
-    def _excerpts(self, starts: Tensor, steps: int) -> Tensor:
-        index = (starts[..., None] + self.steps[:steps]).clamp_(max=len(self.values) - 1)
-        return F.embedding(index, self.values)
-
-
-def _paired(rows: Tensor, targets: Targets, draws: Tensor) -> Tensor:
-    """Give each core member in the first half of the batch a partner from its core set.
-
-    In a small random batch two members of one core set would seldom meet.
-    """
-    half = len(rows) // 2
-    leaders, others = rows[:half], rows[half : 2 * half]
-    place = targets.first[leaders] + (draws[:half] * targets.sizes[leaders]).long()
-    partners = targets.members[place]
-    usable = (targets.cores[leaders] >= 0) & (partners != leaders)
-    return torch.cat([leaders, torch.where(usable, partners, others), rows[2 * half :]])
 
 
 def _stored(batches: Iterable[Batch], longest: int, seed: int) -> tuple[Tensor, Tensor]:
@@ -163,8 +126,8 @@ def _stored(batches: Iterable[Batch], longest: int, seed: int) -> tuple[Tensor, 
     parts, kept = [], []
     for values, lengths in batches:
         kept.append(lengths.clamp(max=longest))
-        draws = torch.rand(len(lengths), generator=generator).to(values.device)
+        draws = torch.rand(len(lengths), generator=generator)
         starts = (draws * (lengths - kept[-1])).long()
-        steps = torch.arange(values.shape[2], device=values.device) - starts[:, None]
+        steps = torch.arange(values.shape[2]) - starts[:, None]
         parts.append(values.mT[(steps >= 0) & (steps < kept[-1][:, None])])
     return torch.cat(parts), torch.cat(kept)

@@ -5,7 +5,8 @@ from typing import Annotated, NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
-from fuzzyext.ops import dilated_blocks, dilated_peaks
+from fuzzyext.backend import repeatable_convolutions
+from fuzzyext.ops import crop_and_pool, dilated_blocks, dilated_peaks
 from fuzzyext.series.data import Batch
 
 WIDTH = 64
@@ -34,12 +35,9 @@ def initial_weights(n_channels: int, blocks: int, skip: bool, seed: int) -> nn.P
     return nn.ParameterDict(weights | ({"skip": uniform(WIDTH, WIDTH, WIDTH)} if skip else {}))
 
 
-def encode(
-    weights: Weights, x: Tensor, lengths: Tensor, *, keep: Tensor | None = None, fast: bool = True
-) -> Tensor:
-    """From [S, T, C] to [S, T, 64]. Steps not in ``keep`` [S, T] are zeroed after the input."""
-    x = nn.functional.pad(x, (0, 1), value=1)
-    h = (x if keep is None else x * keep[..., None]) @ weights.input
+def encode(weights: Weights, x: Tensor, lengths: Tensor, fast: bool = True) -> Tensor:
+    """From [S, T, C + 1], whose last channel multiplies the bias, to [S, T, 64]."""
+    h = x @ weights.input
     weight, bias = weights.weight, weights.bias
     if weights.skip is None:
         return dilated_blocks(h, weight, bias, lengths, fast=fast)[0]
@@ -51,12 +49,9 @@ def encode(
 
 def peaks(weights: Weights, batch: Batch, fast: bool) -> Tensor:
     """The maximum over time of every block, [S, blocks, 64]; with a ``skip``, of the last alone."""
-    if weights.skip is None:
-        return dilated_peaks(batch.values, *weights[:3], batch.lengths, fast=fast)
-    return pool(encode(weights, batch.values.mT, batch.lengths, fast=fast), batch.lengths)[:, None]
-
-
-def pool(output: Tensor, lengths: Tensor) -> Tensor:
-    """The maximum [S, 64] over each series' own steps, with a gradient."""
-    past_end = torch.arange(output.shape[1], device=output.device) >= lengths[:, None]
-    return output.masked_fill(past_end[..., None], -torch.inf).amax(1)
+    with repeatable_convolutions(batch.values.device):  # for the twins
+        if weights.skip is None:
+            return dilated_peaks(batch.values, *weights[:3], batch.lengths, fast=fast)
+        x = nn.functional.pad(batch.values.mT, (0, 1), value=1)
+        output = encode(weights, x, batch.lengths, fast)
+    return crop_and_pool(output, batch.lengths[:0], batch.lengths, 0)[1][:, None]

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fuzzyext.backend import sent
 from fuzzyext.series import gaps
 from fuzzyext.series.channels import channel_gains
 from fuzzyext.series.data import Batch, Series
@@ -34,13 +35,12 @@ class Scaling(NamedTuple):
     gain: Annotated[Tensor, "C 1"]
 
     def __call__(self, batch: Batch, device: torch.device) -> Scaled:
-        values = curves = self._scaled(batch).to(device)
+        values = curves = sent(self._scaled(batch), device)
         real = batch.real()
         if self.borrow and (batch.values.isnan() & real).any():
-            values = self._scaled(batch._replace(values=gaps.borrowed(batch.values, real))).to(
-                device
-            )
-        return Scaled(Batch(values, batch.lengths.to(device)), curves)
+            filled = batch._replace(values=gaps.borrowed(batch.values, real))
+            values = sent(self._scaled(filled), device)
+        return Scaled(Batch(values, sent(batch.lengths, device)), curves)
 
     def _scaled(self, batch: Batch) -> Tensor:
         x = _cleaned(batch, self.per_series, self.detrend)

@@ -6,6 +6,7 @@
 #include <sanitizer/asan_interface.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -55,6 +56,8 @@ void* shared_memory;
 const char* failure;
 Exchange exchange;
 Votes votes;
+
+bool is_dry() { return std::getenv("FUZZYEXT_SIMULATED_DRY_RUN"); }
 
 void suspend(State state) {
   current->state = state;
@@ -145,6 +148,16 @@ int capability() {
 
 size_t max_shared_bytes() { return (capability() >= 90 ? 227 : 64) * 1024; }
 
+bool dry_run(uint64_t blocks) {
+  if (!is_dry()) return false;
+  std::printf("launch %lu\n", blocks);
+  std::fflush(stdout);
+  return true;
+}
+
+// Few, so that loops over a grid of resident blocks go round more than once on small inputs.
+int multiprocessors() { return !is_dry() ? 2 : capability() >= 90 ? 132 : 40; }
+
 void run_grid(dim3 blocks, dim3 threads, size_t shared_bytes, const std::function<void()>& thread) {
   static std::mutex one_at_a_time;
   static bool backwards = false;
@@ -165,6 +178,7 @@ void run_grid(dim3 blocks, dim3 threads, size_t shared_bytes, const std::functio
   blockDim = threads;
 
   const uint64_t total = uint64_t{blocks.x} * blocks.y * blocks.z;
+  if (dry_run(total)) return;
   backwards = !backwards;
   for (uint64_t i = 0; i < total; ++i) {
     const uint64_t block = backwards ? total - 1 - i : i;

@@ -22,6 +22,10 @@ void run_grid(dim3 blocks, dim3 threads, size_t shared_bytes, const std::functio
 int capability();
 size_t max_shared_bytes();
 
+// With FUZZYEXT_SIMULATED_DRY_RUN set, a launch only prints its number of blocks. Returns if it is.
+bool dry_run(uint64_t blocks);
+int multiprocessors();
+
 // The rest is called from inside a thread.
 [[noreturn]] void fail(const char* reason);
 int lane();

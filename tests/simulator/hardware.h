@@ -12,16 +12,14 @@ namespace fuzzyext::cuda {
 
 using simulator::capability;
 using simulator::max_shared_bytes;
-
-// Few, so that loops over a grid of resident blocks go round more than once on small inputs.
-inline int multiprocessors() { return 2; }
+using simulator::multiprocessors;
 
 inline void fill_bytes(void*, void* data, int value, size_t bytes) {
-  std::memset(data, value, bytes);
+  if (!simulator::dry_run(0)) std::memset(data, value, bytes);
 }
 
 inline void copy_bytes(void*, void* to, const void* from, size_t bytes) {
-  std::memcpy(to, from, bytes);
+  if (!simulator::dry_run(0)) std::memcpy(to, from, bytes);
 }
 
 template <class... Parameters>
