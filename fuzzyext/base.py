@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -18,10 +18,16 @@ from typing_extensions import Self
 
 from fuzzyext import checks, records
 from fuzzyext.columns import Column, stack
+from fuzzyext.fcm.ranks import Ranks
 from fuzzyext.fcm.starts import kmeans
 from fuzzyext.modelfile import models
 from fuzzyext.threads import shared_threads
+from fuzzyext.readers.samples import Samples
+from fuzzyext.spectral.partition import Partitioner
+from fuzzyext.steering.known import MOST_USED, Known, read_known
+from fuzzyext.steering.suggestion import suggestions
 from fuzzyext.validity import stability as resampling
+from fuzzyext.validity.choice import Choice
 from fuzzyext.validity.stability import Structure
 
 FEWEST_HIDDEN = 5  # a mean of fewer samples gives them away
@@ -35,10 +41,10 @@ class Labelled(NamedTuple):
     scores: np.ndarray
 
 
-class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
+class FuzzyClusterer(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):
     """A model that maps samples to points, and gives each point its memberships.
 
-    A subclass supplies ``fit``, ``transform``, ``_prepare``, ``_points`` and ``_judged``. Its
+    A subclass supplies ``fit``, ``transform``, and the private methods that raise here. Its
     ``fit`` ends with ``_commit``. It annotates each fitted attribute as :mod:`fuzzyext.records`
     describes; anything rebuilt from them belongs in ``_cache``.
 
@@ -46,6 +52,7 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
     holds, and the methods ``memberships``, ``assess`` and ``objective``.
     """
 
+    n_clusters: Any
     device: Any
     random_state: Any
     clusters_: Any
@@ -60,6 +67,7 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
     labels_: Annotated[np.ndarray, "N", int]
     memberships_: Annotated[np.ndarray, "N K"]
     score_samples_: Annotated[np.ndarray, "N"]
+    conflicts_: Annotated[np.ndarray, "Some", int]  # known rows that ended up under another name
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each sample's cluster [N]: the one in which its membership is highest."""
@@ -83,7 +91,7 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
         """Return ``predict_proba(X)`` and ``score_samples(X)``, in one pass over the samples."""
         data = self._checked(X)
         with self._working():
-            memberships, _, scores = self._labelled(self._points(data), data)
+            memberships, _, scores = self._assessed(data)
         return memberships, scores
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -99,6 +107,37 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
                 start += len(points)
         return -objective
 
+    def recluster(self, X: Any, n_clusters: Any = None, *, known: Any = None) -> Self:
+        """Return a new model with other clusters of ``X``. No network is trained again.
+
+        ``n_clusters`` is as in the constructor. By default K stays, or rises to the number of
+        names. ``known`` is as in ``fit``; that of an earlier fit is not remembered.
+        """
+        data = self._checked(X)
+        labelled, model = read_known(known, len(data), self._ranks()), copy.copy(self)
+        if n_clusters is None:
+            n_clusters = max(self.n_clusters_, len(labelled.names) if labelled else 0)
+        model.n_clusters = n_clusters
+        model._recluster(X, data, labelled)
+        if "metadata_" in vars(self):
+            model.metadata_ = self.metadata_
+        return model
+
+    def suggest(self, X: Any, n: int, *, known: Any = None) -> np.ndarray:
+        """Return the ``n`` rows of ``X`` that are most worth labelling, the best first.
+
+        Each is typical of a different part of the data. With ``known``, they are the rows that
+        those labels leave most in doubt. Copies count once, so there may be fewer than ``n``.
+        """
+        if not checks.is_count(n):
+            raise ValueError(f"n must be a positive integer; got {n!r}")
+        data = self._checked(X)
+        labelled = read_known(known, len(data))
+        with self._working():
+            rows, points = self._sampled(data, labelled)
+            partitioner = Partitioner(self._as_embedding(points), 0)
+            return rows[suggestions(partitioner, n, labelled and labelled.within(rows)).numpy()]
+
     def stability(self, X: Any) -> np.ndarray:
         """Return how well each cluster comes back when ``X`` is resampled: [K], from 0 to 1.
 
@@ -107,7 +146,8 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
         """
         data = self._checked(X)
         with self._working():
-            return resampling.stability(*self._judged(data), self.n_clusters_, self._partition)
+            points, labels, _ = self._judged(data)
+            return resampling.stability(points, labels, self.n_clusters_, self._partition)
 
     def structure(self, X: Any) -> Structure:
         """Say whether the clusters of ``X`` are groups, or only a way to divide it.
@@ -117,7 +157,7 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
         """
         data = self._checked(X)
         with self._working():
-            points, labels = self._judged(data)
+            points, labels, _ = self._judged(data)
             stabilities = resampling.stability(points, labels, self.n_clusters_, self._partition)
             return resampling.structure(points, labels, stabilities)
 
@@ -183,8 +223,20 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
         """Yield the samples' points [n, D] in order, on the model's device."""
         raise NotImplementedError
 
-    def _judged(self, data: Any) -> tuple[Tensor, Tensor]:
-        """A bounded sample of the points on the CPU, with their labels."""
+    def _sampled(self, data: Any, known: Known | None = None) -> tuple[np.ndarray, Tensor]:
+        """A bounded sample of the rows, in order and with the known ones, and their points."""
+        raise NotImplementedError
+
+    def _judged(self, data: Any) -> tuple[Tensor, Tensor, np.ndarray]:
+        """A small sample of the points on the CPU, with their labels and their rows."""
+        raise NotImplementedError
+
+    def _recluster(self, X: Any, data: Any, known: Known | None) -> None:
+        """Replace the clusters. ``data`` is ``X`` as ``_prepare`` returns it."""
+        raise NotImplementedError
+
+    def _choice(self, points: Tensor, candidates: list[int], seed: int) -> Choice:
+        """Compare these values of K on ``points``, as ``fit`` would."""
         raise NotImplementedError
 
     def _blank_point(self) -> Tensor:
@@ -195,6 +247,16 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
         """Label ``points`` afresh, as ``fit`` would."""
         return kmeans(points, n_clusters, seed)[1]
 
+    def _as_embedding(self, points: Tensor) -> Tensor:
+        """The points in a space where they have about unit length."""
+        return points
+
+    def _assessed(self, data: Any) -> Labelled:
+        return self._labelled(self._points(data), data)
+
+    def _ranks(self) -> Ranks:
+        return Ranks()
+
     def _device(self) -> torch.device:
         return checks.resolve_device(self.device)
 
@@ -203,7 +265,7 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self._prepare(X)
+        return self._prepare(unwrapped(X))
 
     def _draft(self, **fitted: Any) -> Self:
         """A copy with these fitted attributes and no others."""
@@ -223,6 +285,7 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
         fitted = {
             "n_clusters_": wanted,
             "cluster_names_": None,
+            "conflicts_": np.zeros(0, np.int64),
             "cluster_sizes_": np.bincount(results.labels, minlength=wanted),
             "labels_": results.labels,
             "memberships_": results.memberships,
@@ -257,6 +320,17 @@ class FuzzyClusterer(ClusterMixin, TransformerMixin, BaseEstimator):
         for points in chunks:
             memberships, scores = clusters.assess(points, self.m_)
             yield _finite(memberships), scores.cpu().numpy()
+
+
+def unwrapped(X: Any) -> Any:
+    """The data of a reader's samples. Other input is returned as it is."""
+    return X.data if isinstance(X, Samples) else X
+
+
+def bounded_rows(n_samples: int, size: int, seed: int, known: Known | None) -> np.ndarray:
+    """A random sample of the rows, in order, with the known ones."""
+    rows = np.random.default_rng(seed).choice(n_samples, min(size, n_samples), replace=False)
+    return np.union1d(rows, known.some(MOST_USED).rows) if known else np.sort(rows)
 
 
 @contextmanager

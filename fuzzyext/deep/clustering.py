@@ -3,6 +3,8 @@
 from itertools import takewhile
 from typing import NamedTuple
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from fuzzyext.checks import is_auto
@@ -11,6 +13,8 @@ from fuzzyext.fcm.solver import fuzzy_centers
 from fuzzyext.ops import fcm_distances, fcm_memberships
 from fuzzyext.spectral.landmarks import Landmarks, landmarks
 from fuzzyext.spectral.partition import Partition, Partitioner
+from fuzzyext.steering.guided import Guided, guided, means
+from fuzzyext.steering.known import Known
 from fuzzyext.validity import valleys
 from fuzzyext.validity.silhouette import fixed_sample
 
@@ -27,6 +31,7 @@ class Clustering(NamedTuple):
 
     m: float | str
     plain: bool
+    known: Known | None = None  # by their rows in the embedding
 
     def partition(self, partitioner: Partitioner, n_clusters: int) -> Partition:
         if not self.plain:
@@ -34,6 +39,18 @@ class Clustering(NamedTuple):
         points = partitioner.points[partitioner.places]
         centers = fuzzy_centers(points, n_clusters, self.given_m(PLAIN_M), partitioner.seed)
         return Partition(points, centers, fcm_distances(points, centers).argmin(1))
+
+    def guided(self, partitioner: Partitioner, n_clusters: int) -> Guided:
+        """The partition that follows the known labels, if there are any."""
+        partition = self.partition(partitioner, n_clusters)
+        if not self.known:
+            return Guided(partition, torch.full((n_clusters,), -1), torch.arange(0))
+        found = guided(partitioner, partition, self.known)
+        if not self.plain:
+            return found
+        labels = found.partition.labels
+        centers = means(partition.coordinates, F.one_hot(labels, n_clusters) > 0)
+        return found._replace(partition=partition._replace(centers=centers, labels=labels))
 
     def summary(
         self, partitioner: Partitioner, partition: Partition
@@ -57,7 +74,7 @@ class Clustering(NamedTuple):
 
     def labels(self, partitioner: Partitioner, n_clusters: int) -> Tensor:
         """Those that a model of this embedding would give to its rows."""
-        clusters, m = self.summary(partitioner, self.partition(partitioner, n_clusters))
+        clusters, m = self.summary(partitioner, self.guided(partitioner, n_clusters).partition)
         labels = clusters.memberships(partitioner.points, m).argmax(1)
         return labels[partitioner.places]
 

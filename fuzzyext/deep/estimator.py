@@ -10,11 +10,12 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from typing_extensions import Self
 
 from fuzzyext import checks
-from fuzzyext.base import FuzzyClusterer, Labelled
+from fuzzyext.base import FuzzyClusterer, Labelled, bounded_rows, own_modes, unwrapped
 from fuzzyext.checkpoint import Checkpoint
 from fuzzyext.columns import stack
 from fuzzyext.deep.clustering import Clustering
@@ -26,6 +27,7 @@ from fuzzyext.records import moved
 from fuzzyext.spectral.landmarks import Landmarks
 from fuzzyext.spectral.neighbor_map import NeighborMap
 from fuzzyext.spectral.partition import Partitioner
+from fuzzyext.steering.known import MOST_USED, Known, read_known
 from fuzzyext.validity.choice import Choice
 from fuzzyext.validity.stability import sampled_rows
 
@@ -39,11 +41,10 @@ class DeepClusterer(FuzzyClusterer):
     """Pretrain, partition, train jointly, and label.
 
     A subclass supplies ``_read``, ``_learner``, ``_embed`` and ``_contents``, and annotates
-    ``encoder_``. The partition is made on at most ``SAMPLE_SIZE`` rows, and its landmarks carry it
+    ``encoder_``. The partition is made on about ``SAMPLE_SIZE`` rows at most, and its landmarks carry it
     to all others.
     """
 
-    n_clusters: Any
     m: Any
     checkpoint: Any
     callback: Any
@@ -63,36 +64,39 @@ class DeepClusterer(FuzzyClusterer):
         "callback": [None, callable],
     }
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn an embedding of ``X`` and cluster it. ``y`` is ignored."""
+    def fit(self, X: Any, y: Any = None, *, known: Any = None) -> Self:
+        """Learn an embedding of ``X`` and cluster it. ``y`` is ignored.
+
+        ``known`` guides the clusters. It has a label for a few samples and None, "" or NaN for the
+        rest, or is a dict of rows and their labels.
+        """
         self._validate_params()
-        seed, device, data = checks.resolve_seed(self.random_state), self._device(), self._read(X)
-        candidates = checks.candidates(self.n_clusters, len(data), MAX_CLUSTERS)
-        checkpoint = None if self.checkpoint is None else self._checkpoint(data)
+        seed, device = checks.resolve_seed(self.random_state), self._device()
+        data = self._training_data(X)
+        known = read_known(known, len(data))
+        candidates = self._candidates(data, known)
+        checkpoint = None if self.checkpoint is None else self._checkpoint(data, known)
         saved = checkpoint and checkpoint.load()
         seed = saved["seed"] if saved else seed
-        rows = _sampled_rows(len(data), seed)
+        rows = bounded_rows(len(data), SAMPLE_SIZE, seed, known)
 
         with self._working():
             learner = self._learner(data, rows, candidates, seed, device)
             if isinstance(learner, Embedded):
                 embedded, choice, history = learner, None, no_history()
             else:
-                loop = Loop(learner, rows, candidates, self._clustering(), seed)
+                loop = Loop(learner, rows, candidates, self._guided(rows, known), seed)
                 if saved:
                     loop.restore(saved)
-                with progress_bar(
-                    self.verbose, total=loop.total, initial=loop.step, unit="step"
-                ) as bar:
+                bar = progress_bar(self.verbose, total=loop.total, initial=loop.step, unit="step")
+                with bar:
                     embedded = loop.run(bar, checkpoint, self.callback)
                 choice, history = loop.choice, loop.history()
+            draft = self._draft(encoder_=moved(embedded.encoder, "cpu"), history_=history)
             partitioner = Partitioner(embedded.embedding, seed)
             choice = choice or partitioner.choose(candidates)
-            encoder = moved(embedded.encoder, "cpu")
-            draft = self._clustered(partitioner, choice, encoder_=encoder, history_=history)
-            results, more = draft._results(data, rows, embedded.embedding)
-            draft._review(data, rows, results.labels[rows])
-        return self._commit(draft, results, choice.warning, **more)
+            results = draft._cluster(data, rows, embedded.embedding, partitioner, choice, known)
+        return self._commit(draft, results, choice.warning)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the embeddings [N, D]."""
@@ -105,6 +109,10 @@ class DeepClusterer(FuzzyClusterer):
     def _read(self, X: Any) -> Any:
         """Check the samples, without copying them all. The result has a length."""
         raise NotImplementedError
+
+    def _training_data(self, X: Any) -> Any:
+        """The same, for input that may be a reader's samples."""
+        return self._read(unwrapped(X))
 
     def _learner(
         self, data: Any, rows: np.ndarray, candidates: list[int], seed: int, device: torch.device
@@ -134,51 +142,94 @@ class DeepClusterer(FuzzyClusterer):
     def _points(self, data: Any) -> Iterator[Tensor]:
         return self._embed(data, np.arange(len(data)), self._device())
 
-    def _clustered(self, partitioner: Partitioner, choice: Choice, **fitted: Any) -> Self:
-        """A draft with the clusters of this embedding."""
-        clustering = self._clustering()
-        clusters, m = clustering.summary(partitioner, clustering.partition(partitioner, choice.k))
-        return self._draft(
-            **fitted,
-            clusters_=clusters,
-            cluster_centers_=clusters.centers.numpy(),
-            m_=m,
-            k_scores_=choice.scores,
-        )
+    @property
+    def _n_features_out(self) -> int:
+        with own_modes(torch.device("cpu")):
+            check_is_fitted(self)
+            return int(self._blank_point().shape[1])
 
-    def _results(
-        self, data: Any, rows: np.ndarray, embedding: Tensor
-    ) -> tuple[Labelled, dict[str, Any]]:
-        """Label all of ``data``, given the embedding of some rows, and gather what else is kept."""
+    def _candidates(self, data: Any, known: Known | None) -> list[int]:
+        candidates = checks.candidates(self.n_clusters, len(data), MAX_CLUSTERS)
+        return known.candidates(candidates, self.n_clusters) if known else candidates
+
+    def _guided(self, rows: np.ndarray, known: Known | None) -> Clustering:
+        return self._clustering()._replace(known=known and known.within(rows))
+
+    def _recluster(self, X: Any, data: Any, known: Known | None) -> None:
+        candidates = self._candidates(data, known)
+        with self._working():
+            rows, embedding = self._sampled(data, known)
+            draft = self._draft(encoder_=self.encoder_, history_=self.history_)
+            partitioner = Partitioner(embedding, checks.resolve_seed(self.random_state))
+            choice = partitioner.choose(candidates)
+            results = draft._cluster(data, rows, embedding, partitioner, choice, known)
+        self._commit(draft, results, choice.warning)
+
+    def _cluster(
+        self,
+        data: Any,
+        rows: np.ndarray,
+        embedding: Tensor,
+        partitioner: Partitioner,
+        choice: Choice,
+        known: Known | None,
+    ) -> Labelled:
+        """Give this draft the clusters of the embedding of some rows, and label all of ``data``."""
+        clustering = self._guided(rows, known)
+        partition, cluster_labels, _ = clustering.guided(partitioner, choice.k)
+        self.clusters_, self.m_ = clustering.summary(partitioner, partition)
+        self.cluster_centers_, self.k_scores_ = self.clusters_.centers.numpy(), choice.scores
+        self.embedding_, self.embedding_rows_ = embedding.cpu().numpy(), rows
+        self.embedding_digests_ = self._digests(data, rows)
+        clusters = moved(self.clusters_, embedding.device)
+        self.objective_ = float(clusters.objective(embedding, self.m_, None))
+        results = self._results(data, rows, embedding)
+        if known:
+            vars(self).update(known.outcome(cluster_labels, results.labels))
+        else:
+            self._review(data, rows, results.labels[rows])
+        return results
+
+    def _results(self, data: Any, rows: np.ndarray, embedding: Tensor) -> Labelled:
+        """Label all of ``data``, given the embedding of some rows."""
         others = np.setdiff1d(np.arange(len(data)), rows, assume_unique=True)
         rest = self._embed(data, others, embedding.device) if len(others) else ()
         results = self._labelled(itertools.chain([embedding], rest), data)
-        if len(others):
-            order = np.argsort(np.concatenate([rows, others]))
-            results = Labelled(*(column[order] for column in results))
-        clusters = moved(self.clusters_, embedding.device)
-        return results, {
-            "objective_": float(clusters.objective(embedding, self.m_, None)),
-            "embedding_": embedding.cpu().numpy(),
-            "embedding_rows_": rows,
-            "embedding_digests_": self._digests(data, rows),
-        }
+        if not len(others):
+            return results
+        order = np.argsort(np.concatenate([rows, others]))
+        return Labelled(*(column[order] for column in results))
 
-    def _sampled(self, data: Any) -> tuple[np.ndarray, Tensor]:
-        """Some rows of ``data`` and their embedding, which is at hand for the training data."""
-        device = self._device()
-        if "embedding_digests_" in vars(self) and len(data) == len(self.labels_):
-            rows = self.embedding_rows_
-            if np.array_equal(self._digests(data, rows), self.embedding_digests_):
-                return rows, torch.tensor(self.embedding_, device=device)
-        rows = _sampled_rows(len(data), 0)
-        return rows, torch.cat(list(self._embed(data, rows, device)))
+    def _assessed(self, data: Any) -> Labelled:
+        at_hand = self._at_hand(data)
+        return self._results(data, *at_hand) if at_hand else super()._assessed(data)
 
-    def _judged(self, data: Any) -> tuple[Tensor, Tensor]:
-        points = self._sampled(data)[1].cpu()
-        labels = self.clusters_.memberships(points, self.m_).argmax(1)
-        rows = torch.from_numpy(sampled_rows(labels.numpy()))
-        return points[rows], labels[rows]
+    def _at_hand(self, data: Any) -> tuple[np.ndarray, Tensor] | None:
+        """The rows that were embedded in training and their embedding, if ``data`` has them."""
+        if "embedding_digests_" not in vars(self) or len(data) != len(self.labels_):
+            return None
+        if not np.array_equal(self._digests(data, self.embedding_rows_), self.embedding_digests_):
+            return None
+        return self.embedding_rows_, torch.tensor(self.embedding_, device=self._device())
+
+    def _sampled(self, data: Any, known: Known | None = None) -> tuple[np.ndarray, Tensor]:
+        if not (at_hand := self._at_hand(data)):
+            rows = bounded_rows(len(data), SAMPLE_SIZE, 0, known)
+            return rows, torch.cat(list(self._embed(data, rows, self._device())))
+        if not known or not len(more := np.setdiff1d(known.some(MOST_USED).rows, at_hand[0])):
+            return at_hand
+        rows = np.concatenate([at_hand[0], more])
+        embedding = torch.cat([at_hand[1], *self._embed(data, more, self._device())])
+        return np.sort(rows), embedding[rows.argsort()]
+
+    def _judged(self, data: Any) -> tuple[Tensor, Tensor, np.ndarray]:
+        rows, points = self._sampled(data)
+        labels = self.clusters_.memberships(points.cpu(), self.m_).argmax(1)
+        places = sampled_rows(labels.numpy())
+        return points.cpu()[places], labels[places], rows[places]
+
+    def _choice(self, points: Tensor, candidates: list[int], seed: int) -> Choice:
+        return Partitioner(points, seed).choose(candidates)
 
     def _partition(self, points: Tensor, n_clusters: int, seed: int) -> Tensor:
         return self._clustering().partition(Partitioner(points, seed), n_clusters).labels
@@ -187,18 +238,13 @@ class DeepClusterer(FuzzyClusterer):
         checksums = (zlib.crc32(x.tobytes()) for x in self._contents(data, rows))
         return np.fromiter(checksums, np.int64, len(rows))
 
-    def _checkpoint(self, data: Any) -> Checkpoint:
-        digest = hashlib.sha256()
+    def _checkpoint(self, data: Any, known: Known | None) -> Checkpoint:
+        digest = hashlib.sha256(known.rows.tobytes() + known.labels.tobytes() if known else b"")
         for values in self._contents(data, np.arange(len(data))):
             digest.update(f"{values.shape}".encode() + values.tobytes())
         settings = {n: v for n, v in self.get_params(deep=False).items() if n not in INCIDENTAL}
         identity = {name: _described(value) for name, value in settings.items()}
         return Checkpoint(self.checkpoint, {"data": digest.hexdigest(), **identity})
-
-
-def _sampled_rows(n_samples: int, seed: int) -> np.ndarray:
-    size = min(SAMPLE_SIZE, n_samples)
-    return np.sort(np.random.default_rng(seed).choice(n_samples, size, replace=False))
 
 
 def fingerprint(module: torch.nn.Module) -> str:

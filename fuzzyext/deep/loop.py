@@ -19,6 +19,7 @@ from fuzzyext.spectral.partition import Partitioner
 from fuzzyext.validity.choice import Choice
 
 WATCH_EVERY = 50  # steps between looks at the loss, the callback and the checkpoint
+SUREST = 1 - 1e-6
 
 
 class Progress(NamedTuple):
@@ -117,9 +118,12 @@ class Loop:
         embedded = self._embed()
         partitioner = Partitioner(embedded.embedding, self.seed)
         self.choice = self.choice or partitioner.choose(self.candidates)
-        partition = self.clustering.partition(partitioner, self.choice.k)
+        partition, _, trusted = self.clustering.guided(partitioner, self.choice.k)
         fcm = partition.coordinates, partition.centers, self.learner.m
-        targets = self.learner.targets(embedded, partition, fcm_memberships(*fcm))
+        # Known samples are surer than all others, and so come first in their core sets.
+        memberships = fcm_memberships(*fcm).clamp_(max=SUREST if len(trusted) else 1)
+        memberships[trusted] = torch.eye(self.choice.k)[partition.labels[trusted]]
+        targets = self.learner.targets(embedded, partition, memberships)
         self.targets = records.moved(targets, self.device)
         sizes = torch.bincount(targets.cores + 1, minlength=self.choice.k + 1)
         self.rounds["round_step"].append(self.step)

@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 from torch import Tensor
@@ -18,18 +17,21 @@ from tqdm import tqdm
 from typing_extensions import Self
 
 from fuzzyext import checks
-from fuzzyext.base import FuzzyClusterer, Labelled
+from fuzzyext.base import FuzzyClusterer, Labelled, bounded_rows, unwrapped
 from fuzzyext.columns import stack
 from fuzzyext.fcm import choose, solver, tables
 from fuzzyext.fcm.centers import Centers, real_groups
 from fuzzyext.fcm.ranks import Ranks
 from fuzzyext.fcm.resume import SavedRun
 from fuzzyext.fcm.rows import Rows
-from fuzzyext.fcm.sample import representatives
+from fuzzyext.fcm.sample import representatives, sample_size
 from fuzzyext.fcm.solver import Run
 from fuzzyext.fcm.tables import Table
 from fuzzyext.fcm.wild import wild_rows
 from fuzzyext.ops import fcm_distances, fcm_memberships
+from fuzzyext.steering.known import Known, read_known
+from fuzzyext.steering.propagation import kernel_features
+from fuzzyext.steering.tables import guided_centers
 from fuzzyext.validity import silhouette, valleys
 from fuzzyext.validity.choice import Choice, choose_k
 from fuzzyext.validity.stability import sampled_rows
@@ -37,7 +39,7 @@ from fuzzyext.validity.stability import sampled_rows
 MAX_CLUSTERS = 4096
 
 
-class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
+class FuzzyCMeans(FuzzyClusterer):
     """Fuzzy c-means: K centres, and each row's membership in every cluster.
 
     Parameters
@@ -80,6 +82,10 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
         Minus each training row's distance to the nearest centre; see :meth:`score_samples`.
     cluster_sizes_ : ndarray of shape (K,)
         Rows per cluster, over all ranks.
+    cluster_names_ : ndarray of shape (K,), or None without ``known``
+        Each cluster's known label, or None.
+    conflicts_ : ndarray of int
+        The known rows that ended up under another name.
     n_clusters_ : int
     m_ : float
     objective_ : float
@@ -140,19 +146,27 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, known: Any = None) -> Self:
         """Find the centres of ``X`` [N, D]: an array, DataFrame, tensor or memory map.
 
         ``y`` is ignored. A row with ``sample_weight`` 2 counts as two rows. Rows with a wild value
         are labelled, but move neither the scaling nor the centres.
+
+        ``known`` guides the clusters. It has a label for a few rows and None, "" or NaN for the
+        rest, or is a dict of rows and their labels.
         """
-        ranks = Ranks(self.distributed)
+        ranks = self._ranks()
         table, weight, init, columns = ranks.together(lambda: self._check_fit(X, sample_weight))
         options = self._check_shards(table, weight, init, ranks)
+        known = read_known(known, len(table), ranks)
+        options = known.candidates(options, self.n_clusters) if known else options
         with self._working():
             rows, unit = self._rows(table, weight, init, ranks)
             start = None if init is None else rows.like(init.values).take(slice(None))
             run, choice = self._solve(rows, options, start)
+            if known:
+                run.centers, cluster_labels = guided_centers(rows, run.centers, known)
+                run.history.append(float(rows.step(run.centers, run.m).objective))
             m, objectives = self._final_m(rows, run)
             centers = run.centers.cpu()
             mean, scale = (x.cpu().numpy() for x in rows.scaling) if rows.scaling else (None, None)
@@ -171,7 +185,8 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
             )
             results = draft._settle(rows, centers, weight)
         sizes = draft.clusters_.sizes.numpy()
-        return self._commit(draft, results, choice.warning, cluster_sizes_=sizes)
+        named = known.outcome(cluster_labels, results.labels) if known else {}
+        return self._commit(draft, results, choice.warning, cluster_sizes_=sizes, **named)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the Euclidean distances [N, K] from each row to the centres."""
@@ -207,10 +222,27 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
     def _points(self, data: Rows) -> Iterator[Tensor]:
         return (x for x, _ in data.chunks(len(self.cluster_centers_)))
 
-    def _judged(self, data: Rows) -> tuple[Tensor, Tensor]:
+    def _ranks(self) -> Ranks:
+        return Ranks(self.distributed)
+
+    def _recluster(self, X: Any, data: Rows, known: Known | None) -> None:
+        self.init, self.checkpoint = "k-means++", None
+        self.fit(X, known=known)
+
+    def _sampled(self, data: Rows, known: Known | None = None) -> tuple[np.ndarray, Tensor]:
+        rows = bounded_rows(len(data), sample_size(self.n_clusters_), 0, known)
+        return rows, data.take(torch.from_numpy(rows))
+
+    def _as_embedding(self, points: Tensor) -> Tensor:
+        return kernel_features(points.cpu())
+
+    def _choice(self, points: Tensor, candidates: list[int], seed: int) -> Choice:
+        return choose_k(points, candidates, functools.partial(choose.judge, seed=seed))
+
+    def _judged(self, data: Rows) -> tuple[Tensor, Tensor, np.ndarray]:
         labels = stack((u.argmax(1) for u in self._memberships(data)), data)
         rows = sampled_rows(labels)
-        return data.take(torch.from_numpy(rows)).cpu(), torch.from_numpy(labels[rows])
+        return data.take(torch.from_numpy(rows)).cpu(), torch.from_numpy(labels[rows]), rows
 
     def _blank_point(self) -> Tensor:
         if self.n_features_in_ != self.cluster_centers_.shape[1]:
@@ -296,6 +328,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
     ) -> tuple[Table, Tensor | None, Table | None, dict[str, Any]]:
         """Check this rank's input. Returns it with the given centres and the columns' names."""
         self._check_settings()
+        X = unwrapped(X)
         table = tables.check_table(X, allow_empty=self.distributed)
         blank = self._draft()
         validate_data(blank, X if hasattr(X, "columns") else table.values, skip_check_array=True)
@@ -357,11 +390,8 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, FuzzyClusterer):
             choice = Choice(options[0], {}, None)
             if len(options) > 1:
                 size = max(silhouette.SAMPLE, valleys.sample_size(options[-1]))
-                points, judge = (
-                    representatives(rows, size),
-                    functools.partial(choose.judge, seed=seed),
-                )
-                choice = rows.ranks.first(lambda: choose_k(points, options, judge))
+                points = representatives(rows, size)
+                choice = rows.ranks.first(lambda: self._choice(points, options, seed))
             run = solver.start(rows, choice.k, self.m, n_init, seed)
 
         bar = tqdm(desc="FuzzyCMeans") if self.verbose and rows.ranks.rank == 0 else None

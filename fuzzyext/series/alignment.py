@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from fuzzyext.series.encoder import SeriesEncoder
 from fuzzyext.spectral.neighbors import neighbor_count, own_neighbors
 from fuzzyext.spectral.partition import CHOICE_CLUSTERS
 from fuzzyext.spectral.spectrum import Spectrum
@@ -9,6 +10,15 @@ from fuzzyext.validity.silhouette import fixed_sample
 
 SAMPLE, PER_CLUSTER = 500, 8
 CLEARER = 0.07  # no archive set's eigengaps differ by this much, nor those of noise
+
+
+def in_words(aligned: bool | str, encoder: SeriesEncoder) -> str:
+    """What was chosen, and why."""
+    if not encoder.span:
+        reason = "nothing showed that position in time matters" if aligned else "aligned is off"
+        return f"Patterns count wherever they occur in a series, since {reason}."
+    reason = "they fall into clearer groups that way" if aligned == "auto" else "aligned is on"
+    return f"The series are compared step by step, since {reason}."
 
 
 def profiles_are_clearer(profiles: Tensor, others: Tensor, candidates: list[int]) -> bool:

@@ -15,6 +15,7 @@ from fuzzyext.deep.clustering import PLAIN_M, Clustering
 from fuzzyext.deep.estimator import DeepClusterer
 from fuzzyext.deep.learner import Embedded
 from fuzzyext.deep.loop import Progress
+from fuzzyext.series import alignment
 from fuzzyext.series.data import Series
 from fuzzyext.series.embedder import Embedder
 from fuzzyext.series.encoder import SeriesEncoder
@@ -94,6 +95,12 @@ class FCACC(DeepClusterer):
     m_, objective_ : float
     aligned_ : bool
         Whether the curves were compared step by step.
+    alignment_ : str
+        That choice and its reason, in a sentence.
+    cluster_names_ : ndarray [K], or None without ``known``
+        Each cluster's known label, or None.
+    conflicts_ : ndarray of int
+        The known rows that ended up under another name.
     k_scores_ : dict
         The score of each K that was tried. Higher is better.
     history_ : dict of lists
@@ -187,6 +194,10 @@ class FCACC(DeepClusterer):
     @property
     def aligned_(self) -> bool:
         return self.encoder_.span > 0
+
+    @property
+    def alignment_(self) -> str:
+        return alignment.in_words(self.aligned, self.encoder_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
