@@ -10,7 +10,12 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -21,11 +26,11 @@ from fuzzyext.columns import Column, stack
 from fuzzyext.fcm.ranks import Ranks
 from fuzzyext.fcm.starts import kmeans
 from fuzzyext.modelfile import models
-from fuzzyext.threads import shared_threads
 from fuzzyext.readers.samples import Samples
 from fuzzyext.spectral.partition import Partitioner
 from fuzzyext.steering.known import MOST_USED, Known, read_known
 from fuzzyext.steering.suggestion import suggestions
+from fuzzyext.threads import shared_threads
 from fuzzyext.validity import stability as resampling
 from fuzzyext.validity.choice import Choice
 from fuzzyext.validity.stability import Structure
@@ -41,7 +46,9 @@ class Labelled(NamedTuple):
     scores: np.ndarray
 
 
-class FuzzyClusterer(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):
+class FuzzyClusterer(
+    ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator
+):
     """A model that maps samples to points, and gives each point its memberships.
 
     A subclass supplies ``fit``, ``transform``, and the private methods that raise here. Its

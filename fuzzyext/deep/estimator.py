@@ -41,8 +41,8 @@ class DeepClusterer(FuzzyClusterer):
     """Pretrain, partition, train jointly, and label.
 
     A subclass supplies ``_read``, ``_learner``, ``_embed`` and ``_contents``, and annotates
-    ``encoder_``. The partition is made on about ``SAMPLE_SIZE`` rows at most, and its landmarks carry it
-    to all others.
+    ``encoder_``. The partition is made on ``SAMPLE_SIZE`` rows and the known ones, and its
+    landmarks carry it to all others.
     """
 
     m: Any
@@ -185,7 +185,7 @@ class DeepClusterer(FuzzyClusterer):
         self.objective_ = float(clusters.objective(embedding, self.m_, None))
         results = self._results(data, rows, embedding)
         if known:
-            vars(self).update(known.outcome(cluster_labels, results.labels))
+            self.cluster_names_, self.conflicts_ = known.outcome(cluster_labels, results.labels)
         else:
             self._review(data, rows, results.labels[rows])
         return results

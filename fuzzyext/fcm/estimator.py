@@ -185,8 +185,9 @@ class FuzzyCMeans(FuzzyClusterer):
             )
             results = draft._settle(rows, centers, weight)
         sizes = draft.clusters_.sizes.numpy()
-        named = known.outcome(cluster_labels, results.labels) if known else {}
-        return self._commit(draft, results, choice.warning, cluster_sizes_=sizes, **named)
+        if known:
+            draft.cluster_names_, draft.conflicts_ = known.outcome(cluster_labels, results.labels)
+        return self._commit(draft, results, choice.warning, cluster_sizes_=sizes)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the Euclidean distances [N, K] from each row to the centres."""

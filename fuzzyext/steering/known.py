@@ -44,13 +44,12 @@ class Known(NamedTuple):
             )
         return enough or [len(self.names)]
 
-    def outcome(self, cluster_labels: Tensor, labels: np.ndarray) -> dict[str, Any]:
-        """The fitted attributes, given each cluster's label or -1, and each sample's cluster."""
+    def outcome(self, cluster_labels: Tensor, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The clusters' names, and the rows that ended up under another, given each cluster's
+        label or -1 and each sample's cluster."""
         places = cluster_labels.numpy()
-        return {
-            "cluster_names_": np.array([*self.names, None], object)[places],
-            "conflicts_": self.rows[places[labels[self.rows]] != self.labels],
-        }
+        conflicts = self.rows[places[labels[self.rows]] != self.labels]
+        return np.array([*self.names, None], object)[places], conflicts
 
 
 def read_known(known: Any, n_samples: int, ranks: Ranks | None = None) -> Known | None:

@@ -41,7 +41,9 @@ class Propagator:
         """Smoothed noise is alike within a group and unrelated between groups, so that any of them
         can share a label."""
         generator = torch.Generator().manual_seed(0)
-        noise = self.smoothed(torch.randn(len(self.points), NOISE_COLUMNS, generator=generator), STEPS)
+        noise = self.smoothed(
+            torch.randn(len(self.points), NOISE_COLUMNS, generator=generator), STEPS
+        )
         return torch.cat([self.points, self.smoothed(self.points, STEPS), NOISE_WEIGHT * noise], 1)
 
     def scores(self, rows: Tensor, labels: Tensor, n_labels: int) -> tuple[Tensor, Tensor]:
