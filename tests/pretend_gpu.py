@@ -205,7 +205,7 @@ class _Placement(TorchFunctionMode):
     def _moved(self, name, x, *args, **kwargs):
         wanted = is_on_gpu(x) if name == "to" else name == "cuda"
         target = kwargs.pop("device", None)
-        if args and isinstance(args[0], str | torch.device | Tensor):
+        if args and isinstance(args[0], str | torch.device | Tensor | None):
             target, *args = args
         if isinstance(target, Tensor):
             wanted, args = is_on_gpu(target), [target.dtype, *args]
