@@ -20,9 +20,6 @@ from benchmarks import image_sets
 from benchmarks.record import RESULTS, record
 from fuzzyext import DAFC
 from fuzzyext.checks import resolve_device
-from fuzzyext.images.backbone import MAX_SIDE, Backbone
-from fuzzyext.images.inputs import Images
-from fuzzyext.images.pixels import PixelFormat
 from fuzzyext.metrics import clustering_accuracy
 
 KEY = ["data", "images", "method", "seed", "device"]
@@ -65,7 +62,8 @@ def score_dafc(X, y, seed, options, **settings):
     _, times = timed(model.fit, X)
     final = scores(y[model.embedding_rows_], model.labels_[model.embedding_rows_])
     gains = {f"joint_gain_{name}": final[name] - value for name, value in first.items()}
-    return {**scores(y, model.labels_), **gains, "steps": len(model.history_["step"]), **times}
+    steps = len(model.history_["step"])
+    return {**scores(y, model.labels_), **gains, "steps": steps, **times}, model
 
 
 def score_kmeans(X, y, seed, n_init):
@@ -78,12 +76,6 @@ def described(settings):
     return " ".join(["DAFC", *(f"{name}={value}" for name, value in settings.items())])
 
 
-def backbone_features(X, options):
-    backbone, images = Backbone.create(options.backbone, resolve_device(options.device)), Images(X)
-    pixels = PixelFormat.measure(images, MAX_SIDE).unstretched()
-    return torch.cat(list(backbone.features(images, np.arange(len(X)), pixels))).cpu().numpy()
-
-
 def quality(X, y, options):
     """DAFC beside k-means, on pixels or on one backbone's features."""
     settings = {name: getattr(options, name) for name in ("preset", "network", *SHORT)}
@@ -94,25 +86,29 @@ def quality(X, y, options):
     if 0 in options.seeds:
         yield "k-means on pixels", 0, score_kmeans(X, y, 0, n_init=1)
     for seed in options.seeds:
-        yield described(settings), seed, score_dafc(X, y, seed, options, **settings)
+        yield (
+            described(settings),
+            seed,
+            score_dafc(X, y, seed, options, backbone=None, **settings)[0],
+        )
 
 
 def quality_on_features(X, y, options, settings):
-    """The backbone runs once for all seeds. DAFC then gets its features through a stand-in."""
-    features, times = timed(backbone_features, X, options)
-    yield f"features of {options.backbone}", 0, times
-    folded = np.pad(features, [(0, 0), (0, -features.shape[1] % 4)]).reshape(len(X), 4, -1)
+    """The backbone runs in the first fit. The other seeds take its features as a table."""
+    features = None
     for seed in options.seeds:
-        yield f"k-means on {options.backbone}", seed, score_kmeans(features, y, seed, n_init=10)
-        result = score_dafc(folded, y, seed, options, backbone=torch.nn.Flatten(), **settings)
+        data, backbone = (X, options.backbone) if features is None else (features, None)
+        result, model = score_dafc(data, y, seed, options, backbone=backbone, **settings)
+        features = getattr(model, "features_", features)
         yield f"{described(settings)} on {options.backbone}", seed, result
+        yield f"k-means on {options.backbone}", seed, score_kmeans(features, y, seed, n_init=3)
 
 
 def ablation(X, y, options):
     """A short schedule with one part off, or one setting changed."""
     for seed in options.seeds:
         for variant in VARIANTS:
-            yield described(variant), seed, score_dafc(X, y, seed, options, **SHORT | variant)
+            yield described(variant), seed, score_dafc(X, y, seed, options, **SHORT | variant)[0]
 
 
 def speed(X, y, options):

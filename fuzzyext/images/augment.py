@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fuzzyext.images.pixels import LUMA
 from fuzzyext.ops import random_uniform
+from fuzzyext.shades import LUMA
 
 KNOTS = 4  # per side, of the smooth field that bends an image
 GEOMETRY, BENDS, TONE, PATCH = 10, 11, 12, 13  # random streams
@@ -16,13 +16,13 @@ GEOMETRY, BENDS, TONE, PATCH = 10, 11, 12, 13  # random streams
 class Augmenter:
     """Maps float images [B, C, H, W] in [0, 1] to altered copies, each by its own draw.
 
-    RGB images are taken for photos: they are cropped, mirrored and recoloured. All others are
+    Photos are cropped, mirrored and recoloured. All others are
     taken for shapes: they are turned, sheared and bent a little, never mirrored, and get a patch
     of another image, so that one stroke more or less does not make a kind of its own.
     """
 
-    def __init__(self, channels: int, height: int, width: int, device: torch.device) -> None:
-        self.photos = channels == 3
+    def __init__(self, photos: bool, height: int, width: int, device: torch.device) -> None:
+        self.photos = photos
         y, x = (torch.linspace(1 / n - 1, 1 - 1 / n, n) for n in (height, width))
         plane = torch.stack([*torch.meshgrid(x, y, indexing="xy"), torch.ones(height, width)])
         knots = torch.eye(KNOTS**2).view(1, -1, KNOTS, KNOTS)

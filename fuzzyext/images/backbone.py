@@ -1,7 +1,9 @@
 """A frozen pretrained network with its own preprocessing."""
 
 import copy
+import functools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from fuzzyext.deep.estimator import fingerprint
-from fuzzyext.images import zoo
+from fuzzyext.images import tokens, zoo
 from fuzzyext.images.inputs import Images
 from fuzzyext.images.pixels import PixelFormat, resize
-from fuzzyext.images.precision import fast_precision, in_full_batches
+from fuzzyext.images.precision import fast_precision, has_bfloat16, in_full_batches
+from fuzzyext.shades import PHOTO_BACKBONE
 
 BATCH = {"cpu": 4, "cuda": 128}
 # A module whose preprocessing is unknown gets images of their own size, up to this side squared.
@@ -26,6 +29,9 @@ class BackboneRecord(NamedTuple):
     weights: dict[str, Tensor] | None
     fingerprint: str | None
     preprocessing: zoo.Preprocessing | None
+    quick: (
+        bool  # whether it may run in the ways of ``_quicken``, which change its features a little
+    )
 
 
 class Backbone:
@@ -33,17 +39,23 @@ class Backbone:
 
     def __init__(self, module: nn.Module, record: BackboneRecord, device: torch.device) -> None:
         self.module = module.requires_grad_(False).eval().to(device, torch.float32)
-        self.record, self.device = record, device
+        self.record, self.device, self.dtype = record, device, torch.float32
+        if record.quick:
+            self._quicken()
 
     @classmethod
     def create(cls, backbone: str | nn.Module, device: torch.device) -> "Backbone":
         """Download a named model, or copy the user's module so that it stays as it is."""
         if isinstance(backbone, str):
             module, preprocessing = zoo.pretrained(backbone)
-            record = BackboneRecord(backbone, dict(module.state_dict()), None, preprocessing)
+            record = BackboneRecord(
+                backbone, dict(module.state_dict()), None, preprocessing, bool(preprocessing)
+            )
         else:
             module, preprocessing = copy.deepcopy(backbone), zoo.preprocessing_of(backbone)
-            record = BackboneRecord(None, None, fingerprint(backbone), preprocessing)
+            record = BackboneRecord(
+                None, None, fingerprint(backbone), preprocessing, bool(preprocessing)
+            )
         return cls(module, record, device)
 
     @classmethod
@@ -58,9 +70,20 @@ class Backbone:
     def features(self, images: Images, rows: np.ndarray, pixels: PixelFormat) -> Iterator[Tensor]:
         """Yield the features of the images in ``rows``."""
         size = BATCH[self.device.type]
-        parts = (part for chunk in images.chunks(rows) for part in chunk.split(size))
-        inputs = (self._preprocess(pixels.shades(part.to(self.device)), pixels) for part in parts)
-        return in_full_batches(self._run, inputs, size)
+        chunks = map(torch.from_numpy, _ahead(map(pixels.converted, images.chunks(rows))))
+        parts = (part.to(self.device) for chunk in chunks for part in chunk.split(size))
+        return in_full_batches(self._run, (self._preprocess(x, pixels) for x in parts), size)
+
+    def _quicken(self) -> None:
+        if has_bfloat16(self.device):
+            self.dtype = torch.bfloat16
+            self.module.to(self.dtype)
+            for layer in self.module.modules():
+                # On a CPU, timm's plain attention takes half the time of the fused one.
+                if self.device.type == "cpu" and hasattr(layer, "fused_attn"):
+                    layer.fused_attn = False  # type: ignore[assignment]
+        if self.record.name == PHOTO_BACKBONE and hasattr(self.module, "cls_token"):
+            self.module.forward = functools.partial(tokens.class_token, self.module)
 
     def _preprocess(self, x: Tensor, pixels: PixelFormat) -> Tensor:
         steps = self.record.preprocessing
@@ -80,7 +103,7 @@ class Backbone:
             output = self.module(x.contiguous())
         else:
             with fast_precision(self.device):
-                output = self.module(x.contiguous(memory_format=torch.channels_last))
+                output = self.module(x.to(self.dtype, memory_format=torch.channels_last))
         if not isinstance(output, Tensor) or output.ndim not in (2, 3, 4) or len(output) != len(x):
             got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
             raise ValueError(
@@ -88,6 +111,15 @@ class Backbone:
             )
         output = output.float()
         return output if output.ndim == 2 else output.mean(1 if output.ndim == 3 else (2, 3))
+
+
+def _ahead(chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Make each chunk in another thread, while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = pool.submit(next, chunks, None)
+            yield chunk
 
 
 def _middle(x: Tensor, size: list[int], share: float) -> Tensor:

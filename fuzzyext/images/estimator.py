@@ -1,10 +1,11 @@
 """The DAFC estimator."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -12,19 +13,29 @@ import torch.nn.functional as F
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor, nn
 
+from fuzzyext.base import Labelled
+from fuzzyext.checks import is_auto
 from fuzzyext.columns import stack
 from fuzzyext.deep.estimator import DeepClusterer
+from fuzzyext.fcm.tables import Table
 from fuzzyext.images import encoder, sources
 from fuzzyext.images.augment import Augmenter
-from fuzzyext.images.backbone import MAX_SIDE, Backbone
-from fuzzyext.images.inputs import Images
+from fuzzyext.images.backbone import MAX_SIDE, Backbone, BackboneRecord
+from fuzzyext.images.inputs import Images, images_or_table
 from fuzzyext.images.learner import ImageLearner, Objective
 from fuzzyext.images.networks import Network
-from fuzzyext.images.precision import repeatable_convolutions
-from fuzzyext.images.recipe import RECIPES, default_network, make_plan
+from fuzzyext.images.pixels import survey
+from fuzzyext.images.recipe import RECIPES, make_plan
+from fuzzyext.images.sources import Source, TrainingImages
 from fuzzyext.records import moved
+from fuzzyext.shades import PHOTO_BACKBONE
 
 BLOCK = 1024  # images whose features go through the network together
+ANNOUNCEMENT = (
+    f"These look like colour photos, so DAFC takes the pretrained backbone {PHOTO_BACKBONE}. Its "
+    "first use downloads about 90 MB. To train on the images alone, pass backbone=None "
+    "(--from-scratch)."
+)
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _WEIGHT = Interval(Real, 0, None, closed="left")
 
@@ -102,9 +113,12 @@ class DAFC(DeepClusterer):
     """
 
     encoder_: encoder.ImageEncoder
+    features_: Annotated[np.ndarray, "N F"]
 
     _parameter_constraints: dict[str, Any] = {
         **DeepClusterer._parameter_constraints,
+        "preset": [StrOptions({"default", "long", "paper"})],
+        "verbose": ["verbose", StrOptions({"auto"})],
         "backbone": [None, str, nn.Module],
         "network": [StrOptions({"auto", "small", "residual"})],
         "epsilon": [Interval(Real, 0, 1, closed="both")],
@@ -124,7 +138,7 @@ class DAFC(DeepClusterer):
         preset: str = "default",
         pretrain_steps: int | None = None,
         joint_steps: int | None = None,
-        backbone: str | nn.Module | None = None,
+        backbone: str | nn.Module | None = "auto",
         network: str = "auto",
         m: float | str = "auto",
         epsilon: float = 0.95,
@@ -139,7 +153,7 @@ class DAFC(DeepClusterer):
         callback: Callable[[Any], None] | None = None,
         device: str | torch.device = "auto",
         random_state: int | None = None,
-        verbose: bool = False,
+        verbose: bool | str = "auto",
     ) -> None:
         self.n_clusters = n_clusters
         self.preset = preset
@@ -162,10 +176,23 @@ class DAFC(DeepClusterer):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> "DAFC":  # type: ignore[override]
-        """Learn an embedding of the images ``X`` and cluster it. ``y`` is ignored."""
-        with repeatable_convolutions(self._device()):
-            return super().fit(X)
+    @property
+    def backbone_(self) -> str | nn.Module | None:
+        record = self.encoder_.source.backbone
+        return record and (record.name or self.backbone)
+
+    @property
+    def takes_images(self) -> bool:
+        """False for a model that was fitted on a table of features."""
+        return self.encoder_.source.pixels is not None
+
+    def backbone_features(self, X: Any) -> np.ndarray:
+        """Return the backbone's features [N, F], which every method takes in place of ``X``."""
+        images, (pixels, record, _) = self._checked(X), self.encoder_.source
+        if not (record and pixels and isinstance(images, Images)):
+            raise ValueError("backbone_features needs images, and a model with a backbone")
+        with self._working():
+            return sources.extract(self._backbone(record), images, pixels, self.verbose)
 
     def reconstruct(self, X: Any) -> np.ndarray:
         """Return the decoder's images, as float32 in the units of the training images.
@@ -174,41 +201,64 @@ class DAFC(DeepClusterer):
         at the working size.
         """
         images, device = self._checked(X), self._device()
-        if self.encoder_.source.backbone:
-            raise ValueError("a model with a backbone reconstructs features, not images")
-        network, pixels = self._network(device), self.encoder_.source.pixels
-        size = images.size or (pixels.height, pixels.width)
+        pixels, _, mean = self.encoder_.source
+        if mean is not None or pixels is None:
+            raise ValueError("a model of a backbone or a table reconstructs features, not images")
+        network, size = self._network(device), images.size or pixels[1:3]
+        low, high = torch.tensor(pixels.shades[:2], device=device)[..., None, None]
 
         def decoded(chunk: Tensor) -> np.ndarray:
             x = network.decoder(network(encoder.as_input(chunk)).z).float().clamp_(0, 1)
-            x = F.interpolate(x, size, mode="bilinear") * (pixels.high - pixels.low) + pixels.low
+            x = F.interpolate(x, size, mode="bilinear") * (high - low) + low
             return images.like_source(x).cpu().numpy()
 
         chunks = pixels.read(images, None, device)
         return stack((decoded(part) for chunk in chunks for part in chunk.split(256)), images)
 
-    def _read(self, X: Any) -> Images:
-        return Images(X)
+    def _read(self, X: Any) -> TrainingImages | Table:
+        data, backbone = images_or_table(X), self.backbone
+        is_given, paper = not (backbone is None or is_auto(backbone)), self.preset == "paper"
+        if self.network != "auto" and (paper or is_given or isinstance(data, Table)):
+            raise ValueError(
+                f"network={self.network!r} excludes a backbone, a table and preset='paper'"
+            )
+        if isinstance(data, Table):
+            if is_given:
+                raise ValueError(f"a backbone takes images; got a table {tuple(data.values.shape)}")
+            return data
+        data.check_values()
+        found = survey(data)
+        if is_auto(backbone):
+            wanted = found.are_photos and self.network == "auto" and not paper
+            backbone = PHOTO_BACKBONE if wanted else None
+        return TrainingImages(data, found, backbone, self._device(), self.verbose)
 
-    def _prepare(self, X: Any) -> Images:
-        return Images(X, self.encoder_.source.pixels.channels)
+    def _prepare(self, X: Any) -> Images | Table:
+        pixels, _, mean = self.encoder_.source
+        data = images_or_table(X, pixels and pixels.channels)
+        if isinstance(data, Images) and pixels:
+            pixels.check_units(data)
+        elif isinstance(data, Images) or mean is None or data.values.shape[1] != len(mean):
+            forms = ["images"] * bool(pixels) + ([] if mean is None else [f"[N, {len(mean)}]"])
+            got = "images" if isinstance(data, Images) else f"shape {tuple(data.values.shape)}"
+            raise ValueError(f"this model takes {' or '.join(forms)}; got {got}")
+        return data
 
     def _learner(
         self, data: Any, rows: np.ndarray, candidates: list[int], seed: int, device: torch.device
     ) -> ImageLearner:
-        paper, augment = self.preset == "paper", None
-        if self.network != "auto" and (paper or self.backbone is not None):
-            raise ValueError(f"network={self.network!r} excludes a backbone and preset='paper'")
-        data.check_values()
-        if self.backbone is None:
-            samples, source = sources.pixel_pool(data, rows, seed, device)
-            channels, height, width = samples.shape[1:]
-            kind = default_network(channels, device) if self.network == "auto" else self.network
-            kind = "paper" if paper else kind
-            augment = Augmenter(channels, height, width, device) if self.augment else None
+        paper, augment, kind = self.preset == "paper", None, "features"
+        if isinstance(data, Table):
+            samples, source = sources.feature_pool(data, Source(None), rows, device)
+        elif data.backbone is not None:
+            if is_auto(self.backbone) and self.verbose:
+                print(ANNOUNCEMENT, file=sys.stderr)
+            samples, source = sources.feature_pool(*data.extracted, rows, device)
         else:
-            backbone, kind = Backbone.create(self.backbone, device), "features"
-            samples, source = sources.feature_pool(data, rows, backbone, self.verbose)
+            pixels, are_photos = data.survey
+            samples, source = sources.pixel_pool(data.images, pixels, rows, seed, device)
+            kind = "paper" if paper else "small" if self.network == "auto" else self.network
+            augment = Augmenter(are_photos, *samples.shape[2:], device) if self.augment else None
 
         recipe = RECIPES["paper" if paper else kind]
 
@@ -227,42 +277,63 @@ class DAFC(DeepClusterer):
         return ImageLearner(network, plan, objective, samples, len(rows), augment, source)
 
     def _embed(self, data: Any, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
-        pixels, record, mean = self.encoder_.source
-        if record and mean is not None:
-            backbone = self._cached(
-                ("backbone", device, id(self.backbone)),
-                lambda: Backbone.restore(record, self.backbone, device),
-            )
-            blocks = (
-                torch.cat(list(backbone.features(data, rows[i : i + BLOCK], pixels)))
-                for i in range(0, len(rows), BLOCK)
-            )
-            chunks: Iterator[Tensor] = (sources.standardized(x, mean.to(device)) for x in blocks)
-        else:
-            chunks = pixels.read(data, rows, device)
         projection = moved(self.encoder_.projection, device)
-        for chunk in chunks:
-            with repeatable_convolutions(device):
-                features = encoder.encode(self._network(device), chunk)
-            yield projection(features)
+        for chunk in self._inputs(data, rows, device):
+            yield projection(encoder.encode(self._network(device), chunk))
+
+    def _inputs(self, data: Any, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
+        """Yield these rows as the network takes them."""
+        pixels, record, mean = self.encoder_.source
+        if isinstance(data, TrainingImages):
+            data = data.extracted[0] if record else data.images
+        if pixels and mean is None:
+            yield from pixels.read(data, rows, device)
+            return
+        assert mean is not None
+        for block in np.split(rows, range(BLOCK, len(rows), BLOCK)):
+            if record and pixels and isinstance(data, Images):
+                features = torch.cat(list(self._backbone(record).features(data, block, pixels)))
+            else:
+                features = sources.table_rows(data, block, device)
+            yield sources.standardized(features, mean.to(device))
+
+    def _results(self, data: Any, rows: np.ndarray, embedding: Tensor) -> Labelled:
+        if isinstance(data, TrainingImages) and data.backbone is not None:
+            self.features_ = data.extracted[0].values
+        return super()._results(data, rows, embedding)
 
     def _blank_point(self) -> Tensor:
-        source, kind, shape, weights, projection = self.encoder_
-        if source.backbone:
-            fits = source.mean is not None and [len(source.mean)] == shape
-            fits &= source.pixels.height * source.pixels.width <= 4 * MAX_SIDE**2
+        (pixels, backbone, mean), kind, shape, weights, projection = self.encoder_
+        if mean is None:
+            fits = pixels and list(pixels[:3]) == shape and not backbone
+            fits = fits and math.prod(shape) <= 16 * sources.WORKING_VALUES
         else:
-            fits = (
-                list(source.pixels[:3]) == shape and math.prod(shape) <= 16 * sources.WORKING_VALUES
-            )
+            fits = [len(mean)] == shape and bool(pixels) == bool(backbone)
+        if fits and pixels:
+            fits = len(pixels.shades.low) == len(pixels.shades.high) in (1, pixels.channels)
+            fits &= pixels.height * pixels.width <= 4 * MAX_SIDE**2
         if not fits:
-            raise ValueError(f"its network takes {shape}, which does not suit {source.pixels}")
+            raise ValueError(f"its network takes {shape}, which does not suit {pixels}")
         return projection(
             encoder.encode(Network.trained(kind, shape, weights), torch.zeros(1, *shape))
         )
 
     def _contents(self, data: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
-        return (image for chunk in data.chunks(rows) for image in chunk.cpu().numpy())
+        if isinstance(data, Table):
+            blocks = np.split(rows, range(BLOCK, len(rows), BLOCK))
+            chunks = (
+                sources.table_rows(data, part, torch.device("cpu")).numpy() for part in blocks
+            )
+        else:
+            chunks = (data.images if isinstance(data, TrainingImages) else data).chunks(rows)
+        return (sample for chunk in chunks for sample in chunk)
+
+    def _backbone(self, record: BackboneRecord) -> Backbone:
+        device = self._device()
+        return self._cached(
+            ("backbone", device, id(self.backbone)),
+            lambda: Backbone.restore(record, self.backbone, device),
+        )
 
     def _network(self, device: torch.device) -> Network:
         _, kind, shape, weights, _ = self.encoder_

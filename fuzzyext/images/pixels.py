@@ -1,6 +1,7 @@
 """Converts images to the one size, channel count and range of values that a model works with."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
@@ -10,45 +11,23 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fuzzyext.images.inputs import CHUNK_VALUES, MAX_CHANNELS, MAX_SIDE, MIN_SIDE, Images
-
-PROBE_IMAGES = 1024
-PROBE_VALUES = 2**26
-# A value this many typical ranges beyond the typical range is a fault in the data, not a shade.
-FENCE = 8
-LUMA = (0.299, 0.587, 0.114)
+from fuzzyext.shades import Shades, are_grey, are_photos, with_channels
 
 
 class PixelFormat(NamedTuple):
-    """``low`` and ``high`` are black and white, in the units of the training images."""
+    """The working size, and black and white in the units of the training images."""
 
     channels: Annotated[int, range(1, MAX_CHANNELS + 1)]
     height: Annotated[int, range(1, MAX_SIDE + 1)]
     width: Annotated[int, range(1, MAX_SIDE + 1)]
-    low: float
-    high: float
-    from_bytes: bool
+    shades: Shades
 
-    @classmethod
-    def measure(cls, images: Images, max_side: int, max_values: float = math.inf) -> "PixelFormat":
-        """Take the format from a sample, with an area of at most ``max_side`` squared."""
-        shapes, extremes, from_bytes = [], [], True
-        for chunk in images.chunks(_probe_rows(images)):
-            shapes += [chunk.shape[1:]] * len(chunk)
-            extremes.append(torch.stack([chunk.amin((1, 2, 3)), chunk.amax((1, 2, 3))]).cpu())
-            from_bytes &= chunk.dtype == torch.uint8
-        height, width = np.median(shapes, axis=0)[1:]
-        channels = max(shape[0] for shape in shapes)
-        shrink = min(math.sqrt(min(max_side**2, max_values / channels) / (height * width)), 1)
-        height, width = (max(round(side * shrink), MIN_SIDE) for side in (height, width))
-        low, high = _value_range(torch.cat([part.double() for part in extremes], 1))
-        return cls(int(channels), height, width, low, high, from_bytes)
-
-    def unstretched(self) -> "PixelFormat":
-        """The same with the usual black and white, which pretrained networks expect."""
-        if self.low < 0 or self.high > 255:
-            return self
-        white = 255.0 if self.from_bytes or self.high > 1 else 1.0
-        return self._replace(low=0.0, high=white)
+    def within(self, max_side: int, max_values: float = math.inf) -> "PixelFormat":
+        """The same with an area of at most ``max_side`` squared."""
+        area = min(max_side**2, max_values / self.channels)
+        shrink = min(math.sqrt(area / (self.height * self.width)), 1)
+        height, width = (max(round(side * shrink), MIN_SIDE) for side in self[1:3])
+        return self._replace(height=height, width=width)
 
     def read(
         self, images: Images, rows: np.ndarray | None, device: torch.device
@@ -57,39 +36,53 @@ class PixelFormat(NamedTuple):
         size = (self.height, self.width)
         count = max(CHUNK_VALUES // (self.channels * math.prod(size)), 1)
         held: list[Tensor] = []
-        total = 0
         for chunk in images.chunks(rows):
-            for part in chunk.split(count):
-                x = resize(self.shades(part.to(device)), size)
-                held.append(x.mul_(255).round_().to(torch.uint8))
-                total += len(part)
-                if total >= count:
+            for part in torch.from_numpy(self.converted(chunk)).split(count):
+                held.append(resize(part.to(device), size).mul_(255).round_().to(torch.uint8))
+                if sum(map(len, held)) >= count:
                     yield torch.cat(held)
-                    held, total = [], 0
+                    held = []
         if held:
             yield torch.cat(held)
 
-    def shades(self, chunk: Tensor) -> Tensor:
+    def converted(self, chunk: np.ndarray) -> np.ndarray:
         """Float32 in [0, 1] with this format's channels, at the chunk's own size."""
-        is_bytes = chunk.dtype == torch.uint8
-        x = chunk.float() if is_bytes else chunk
-        # Bytes and floats in [0, 1] are two ways to write one image.
-        if is_bytes and not self.from_bytes and self.high <= 1:
-            x = x / 255
-        elif self.from_bytes and not is_bytes and self.high > 1:
-            x = torch.where(x.amax((1, 2, 3), keepdim=True) <= 1, x * 255, x)
-        x = (x - self.low).div_(self.high - self.low).clamp_(0, 1).float()
-        if x.shape[1] == self.channels:
-            return x
-        if (x.shape[1], self.channels) == (1, 3):
-            return x.repeat(1, 3, 1, 1)
-        if (x.shape[1], self.channels) == (3, 1):
-            return (x * x.new_tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
-        raise ValueError(
-            f"got images of shape {tuple(chunk.shape[1:])} as (channels, height, width), but the "
-            f"model works on {(self.channels, self.height, self.width)}; only grey and RGB "
-            "convert to each other"
+        chunk = _without_alpha(chunk) if self.channels in (1, 3) else chunk
+        if chunk.shape[1] != self.channels and {chunk.shape[1], self.channels} != {1, 3}:
+            raise ValueError(
+                f"got images of shape {chunk.shape[1:]} as (channels, height, width), but the "
+                f"model works on {self[:3]}; only grey and RGB convert to each other"
+            )
+        return with_channels(self.shades(chunk), self.channels)
+
+    def check_units(self, images: Images) -> None:
+        """Refuse new images of another bit depth."""
+        if self.shades.kind != "uint8" or not str(images.dtype).endswith("uint8"):
+            self.shades.check(images.probe.images)
+
+
+class Survey(NamedTuple):
+    """What a sample of the training images shows."""
+
+    pixels: PixelFormat  # at their median size
+    are_photos: bool
+
+
+def survey(images: Images) -> Survey:
+    """Measure the images. Grey ones that are stored as RGB get one channel."""
+    probe, size = images.probe
+    if all(len(_without_alpha(x)) != 4 for x in probe):
+        probe = list(map(_without_alpha, probe))
+    if len(counts := set(map(len, probe))) > 1 and counts != {1, 3}:
+        raise ValueError(f"the images differ in their number of channels: {sorted(counts)}")
+    shades = Shades.measure(probe)
+    for fill in shades.fills:
+        warnings.warn(
+            f"pixels of {fill:g} lie far from all others, and count as missing", stacklevel=5
         )
+    channels = 1 if are_grey(probe, shades) else max(counts)
+    height, width = (round(side) for side in size)
+    return Survey(PixelFormat(channels, height, width, shades), are_photos(probe, shades))
 
 
 def resize(x: Tensor, size: tuple[int, ...], mode: str = "bilinear") -> Tensor:
@@ -99,17 +92,7 @@ def resize(x: Tensor, size: tuple[int, ...], mode: str = "bilinear") -> Tensor:
     return F.interpolate(x, size, mode=mode, antialias=True).clamp_(0, 1)
 
 
-def _probe_rows(images: Images) -> np.ndarray:
-    first = next(images.chunks(np.zeros(1, int)))
-    count = min(max(PROBE_VALUES // first.numel(), 32), PROBE_IMAGES, len(images))
-    return np.sort(np.random.default_rng(0).choice(len(images), count, replace=False))
-
-
-def _value_range(extremes: Tensor) -> tuple[float, float]:
-    """Black and white, from each image's lowest and highest value [2, n]."""
-    low, high = extremes[0].quantile(0.25), extremes[1].quantile(0.75)
-    if high > low:
-        reach = FENCE * (high - low)
-        extremes = extremes[(extremes >= low - reach) & (extremes <= high + reach)]
-    black, white = float(extremes.min()), float(extremes.max())
-    return black, white if white > black else black + max(abs(black), 1)
+def _without_alpha(x: np.ndarray) -> np.ndarray:
+    """RGB for images [..., 4, H, W] whose last channel only says that they are opaque."""
+    is_opaque = x.shape[-3] == 4 and np.isin(x[..., 3, :, :], (1, 255)).all()
+    return x[..., :3, :, :] if is_opaque else x

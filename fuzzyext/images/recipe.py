@@ -39,11 +39,6 @@ RECIPES = {
 }
 
 
-def default_network(channels: int, device: torch.device) -> str:
-    """Photos repay a large network and long training, which only a GPU can afford."""
-    return "residual" if channels == 3 and device.type == "cuda" else "small"
-
-
 def make_plan(pretrain_steps: int, joint_steps: int, rate: float, paper: bool) -> Plan:
     """RMSprop at a constant rate as in the paper, or AdamW with a cosine decay in each stage."""
     if paper:

@@ -30,7 +30,17 @@ _building = threading.Lock()  # the libraries draw from torch's generator, which
 
 def pretrained(name: str) -> tuple[nn.Module, Preprocessing | None]:
     """A model with its published weights, and its preprocessing. This may download them."""
-    module = _build(name, pretrained=True)
+    cannot = f"the backbone {name!r}"
+    otherwise = "or train on the images alone with backbone=None (--from-scratch)"
+    try:
+        module = _build(name, pretrained=True)
+    except ImportError as error:
+        raise ImportError(f"cannot load {cannot}; {error}; {otherwise}", name=error.name) from error
+    except (OSError, RuntimeError) as error:
+        raise OSError(
+            f"could not download {cannot}: {str(error).rstrip('. ')}. Run once with a network "
+            f"connection or copy the download cache from another machine, {otherwise}"
+        ) from error
     if not _in_torchvision(name):
         return module, preprocessing_of(module)
     steps = require("torchvision.models").get_model_weights(name).DEFAULT.transforms()
@@ -77,10 +87,7 @@ def _in_torchvision(name: str) -> bool:
 def _build(name: str, pretrained: bool) -> nn.Module:
     build = _from_torchvision if _in_torchvision(name) else _from_timm
     with _building, torch.random.fork_rng(devices=[]):
-        try:
-            return build(name, pretrained)
-        except OSError as error:
-            raise OSError(f"could not download the backbone {name!r}: {error}") from error
+        return build(name, pretrained)
 
 
 def _from_torchvision(name: str, pretrained: bool) -> nn.Module:

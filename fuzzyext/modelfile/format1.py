@@ -66,10 +66,17 @@ def _image_encoder(old: Tree) -> Tree:
             ("code", "features", "maps"), projection["means"], projection["lengths"], strict=False
         )
     }
-    absent = {"name": None, "weights": None, "fingerprint": None}
+    absent = {"name": None, "weights": None, "fingerprint": None, "quick": False}
+    pixels = dict(old["pixels"])
+    pixels["shades"] = {
+        "low": [pixels.pop("low")],
+        "high": [pixels.pop("high")],
+        "fills": [],
+        "kind": "uint8" if pixels.pop("from_bytes") else "float",
+    }
     return {
         "source": {
-            "pixels": old["pixels"],
+            "pixels": pixels,
             "backbone": backbone and absent | backbone,
             "mean": old.get("mean"),
         },

@@ -3,9 +3,10 @@
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -15,6 +16,10 @@ from fuzzyext.readers import arrays
 from fuzzyext.readers.files import reading
 from fuzzyext.readers.plan import Options, Plan
 from fuzzyext.readers.samples import Samples, counted, listed
+from fuzzyext.shades import Shades, are_photos, plain, thinned, with_channels
+
+BACKBONE_SIZE, SCRATCH_SIZE = 256, 64
+PROBE_FILES = 64
 
 # Formats that Pillow cannot open unaided are here too, so that they are reported.
 _SUFFIX = re.compile(
@@ -27,7 +32,7 @@ _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.Decompress
 def read_images(
     path: str | os.PathLike[str],
     *,
-    size: int = 224,
+    size: int | Literal["auto"] = 224,
     crop: bool = False,
     label: str | None = None,
     id: str | None = None,
@@ -45,8 +50,9 @@ def read_images(
     ----------
     path : path
         A folder, one image, or an npy or npz file, whose array is returned as it is.
-    size : int, default=224
-        Images are shrunk until they have at most ``size * size`` pixels.
+    size : int or "auto", default=224
+        Images are shrunk until they have at most ``size * size`` pixels. "auto" takes 256 and
+        ``crop`` for colour photos, which DAFC gives to a backbone, and otherwise 64.
     crop : bool, default=False
         Keep only each image's central square, undistorted, as pretrained backbones expect.
     label : str, optional
@@ -78,22 +84,26 @@ def read_images(
             return samples
         if label not in (None, "folder"):
             raise ValueError("for a folder of images, --label can only be `folder`")
-        if size < 1:
+        if size != "auto" and size < 1:
             raise ValueError(f"the size must be at least 1, not {size}")
         files, others = _list_files(root)
         if not files:
             raise ValueError("found no image files")
-        settings = {"crop": crop} | (like or {})
-        settings["shape"] = settings.get("shape") or _working_shape(files, size, settings["crop"])
+        base, settings = root if root.is_dir() else root.parent, dict(like or {})
+        if "shape" not in settings:
+            side, crop = _sizing(files, base) if size == "auto" else (size, crop)
+            settings["shape"] = _working_shape(files, side, settings.get("crop", crop))
+        settings = {"crop": crop} | _with_scale(settings, _some(files))
         rank, n_shards = shard if root.is_dir() else (0, 1)
         files = files[len(files) * rank // n_shards : len(files) * (rank + 1) // n_shards]
-        base = root if root.is_dir() else root.parent
         samples = _decode_all(files, base, settings, verbose)
         if not len(samples) and n_shards == 1:
             raise ValueError("no image could be read; {}: {}".format(*samples.skipped[0]))
     if label:
         folders = [Path(name).parent.as_posix() for name in samples.ids]
         samples.labels = np.array(["" if name == "." else name for name in folders], dtype=object)
+    for fill in settings.get("shades", {}).get("fills", []):
+        samples.notes.append(f"Pixels of {fill:g} count as missing.")
     if others:
         samples.notes.append(f"Not images: {listed((file.name for file in others), 3)}.")
     _, channels, height, width = samples.data.shape
@@ -122,45 +132,68 @@ def _raise_unless_file(error: OSError) -> None:
         raise error
 
 
+def _sizing(files: list[Path], base: Path) -> tuple[int, bool]:
+    """The size and the crop that suit ``DAFC(backbone="auto")``, judged from some of the files."""
+    files = _some(files)
+    like = {"shape": _working_shape(files, BACKBONE_SIZE, True), "crop": True}
+    images = list(_decode_all(files, base, _with_scale(like, files), False).data)
+    photos = bool(images) and are_photos(images, Shades.measure(images))
+    return (BACKBONE_SIZE, True) if photos else (SCRATCH_SIZE, False)
+
+
+def _some(files: list[Path]) -> list[Path]:
+    """A fixed random sample. Even steps could fall in step with a pattern in the names."""
+    return [files[i] for i in np.random.default_rng(0).permutation(len(files))[:PROBE_FILES]]
+
+
+def _with_scale(settings: dict[str, Any], files: list[Path]) -> dict[str, Any]:
+    """Add the one scale that takes any images of more than 8 bits to bytes, or check it."""
+    deep = []
+    for file in files:
+        with suppress(*_DECODING_ERRORS), Image.open(file) as image:
+            if image.mode.startswith(("I", "F")):
+                deep.append(thinned(_deep_pixels(image)).copy())
+    if "white" in settings:  # as a model of format 1 has it
+        return settings | {"shades": Shades([0.0], [settings["white"]], [], "integer")._asdict()}
+    if deep and "shades" not in settings:
+        return settings | {"shades": Shades.measure(deep).nominal()._asdict()}
+    if deep:
+        Shades(**settings["shades"]).check(deep)
+    return settings
+
+
+def _deep_pixels(image: Image.Image) -> np.ndarray:
+    pixels = np.asarray(plain(image))[None]
+    return np.where(np.isinf(pixels), np.nan, pixels) if image.mode == "F" else pixels
+
+
 def _decode_all(files: list[Path], base: Path, like: dict[str, Any], verbose: bool) -> Samples:
     height, width = like["shape"]
     data = np.empty((len(files), 3, height, width), dtype=np.uint8)
     ids: list[str] = []
-    skipped, deep = [], {}
+    skipped = []
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
-        decoded = pool.map(partial(_decode, size=(width, height), crop=like["crop"]), files)
+        decoded = pool.map(partial(_decode, like=like), files)
         bar = tqdm(decoded, "Reading", len(files), leave=False, unit="image", disable=not verbose)
         for file, pixels in zip(files, bar, strict=True):
             name = os.fsencode(file.relative_to(base).as_posix()).decode(errors="replace")
             if isinstance(pixels, str):
                 skipped.append((name, pixels))
-                continue
-            if pixels.dtype == np.uint8:
-                data[len(ids)] = pixels.transpose(2, 0, 1)
             else:
-                deep[len(ids)] = pixels
-            ids.append(name)
+                data[len(ids)] = pixels
+                ids.append(name)
     finally:
         pool.shutdown(cancel_futures=True)
     data = data[: len(ids)]
-
-    # Images of more than 8 bits share one scale: that of the bits which the brightest one uses.
-    brightest = max((float(pixels.max()) for pixels in deep.values()), default=0.0)
-    own_white = 1.0 if brightest <= 1 else 2 ** np.ceil(np.log2(brightest + 1)) - 1
-    white = like.get("white") or float(own_white)
-    for i, pixels in deep.items():
-        data[i] = (pixels * (255 / white)).clip(0, 255).round()
 
     all_grey = all((image == image[0]).all() for image in data)
     channels = like.get("channels") or (1 if all_grey else 3)
     if channels == 1:
         for image in [] if all_grey else data:
-            image[0] = Image.fromarray(image.transpose(1, 2, 0)).convert("L")
+            image[:1] = with_channels(image, 1).round()
         data = data[:, :1].copy()
     settings = like | {"shape": [height, width], "channels": channels}
-    if deep:
-        settings["white"] = white
     return Samples(data, ids, id_name="file", skipped=skipped, settings=settings)
 
 
@@ -181,23 +214,25 @@ def _working_shape(files: list[Path], size: int, crop: bool) -> tuple[int, int]:
     return int(height), int(width)
 
 
-def _decode(file: Path, size: tuple[int, int], crop: bool) -> np.ndarray | str:
-    """Give uint8 [H, W, 3], float32 [H, W] for more than 8 bits, or the reason for failing."""
+def _decode(file: Path, like: dict[str, Any]) -> np.ndarray | str:
+    """Give uint8 [1 or 3, H, W], or the reason for failing."""
+    size = tuple(like["shape"][::-1])
     try:
         with Image.open(file) as opened:
             opened.draft(None, (max(size), max(size)))  # a JPEG is then decoded at down to 1/8
             ImageOps.exif_transpose(opened, in_place=True)
-            if opened.mode.startswith(("I", "F")):
-                image = opened.convert("F")
-            else:
-                image = opened.convert("RGBA" if opened.has_transparency_data else "RGB")
-        left, top = ((side - min(image.size)) / 2 if crop else 0 for side in image.size)
+            image = plain(opened)
+        if image.mode in ("I", "F"):  # scaled before it shrinks, which would smear a wild pixel
+            pixels = _deep_pixels(image)
+            shades = (
+                Shades(**like["shades"]) if "shades" in like else Shades.measure([pixels]).nominal()
+            )
+            image = Image.fromarray(shades.bytes(pixels)[0])
+        left, top = ((side - min(image.size)) / 2 if like["crop"] else 0 for side in image.size)
         box = (left, top, image.width - left, image.height - top)
         image = image.resize(size, Image.Resampling.BILINEAR, box, reducing_gap=3.0)
     except UnidentifiedImageError:
         return "not an image in a format that can be read"
     except _DECODING_ERRORS as error:
         return getattr(error, "strerror", None) or str(error)
-    if image.mode == "RGBA":
-        image = Image.alpha_composite(Image.new("RGBA", size, "white"), image).convert("RGB")
-    return np.nan_to_num(np.asarray(image))
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)

@@ -1,6 +1,7 @@
 """Made-up images, and a fit short enough for tests."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from fuzzyext import DAFC
 
@@ -26,3 +27,21 @@ def colours(n=24, height=12, width=12, seed=0):
 def quick(n_clusters=2, **settings):
     defaults = {"pretrain_steps": 4, "joint_steps": 1, "batch_size": 8, "random_state": 0}
     return DAFC(n_clusters, **defaults | settings)
+
+
+def photos(n=24, side=32, seed=0):
+    """Uint8 images [n, side, side, 3] of smooth patches in many colours, reddish or bluish."""
+    rng = np.random.default_rng(seed)
+    X = gaussian_filter(rng.normal(size=(n, side, side, 3)), (0, side / 12, side / 12, 0))
+    X = 110 + 20 * (X + X.sum(3, keepdims=True)) / X.std()
+    y = np.arange(n) % 2
+    X[np.arange(n), :, :, 2 * y] += 60
+    return X.clip(0, 255).astype(np.uint8), y
+
+
+def glyphs(n=24, side=32, seed=0):
+    """Uint8 images [n, side, side, 3] of a soft stroke in one colour on paper of another."""
+    rng = np.random.default_rng(seed)
+    strokes = gaussian_filter((bars(n, side, seed)[0] > 100).astype(float), (0, 0.6, 0.6))
+    ink, paper = rng.uniform(0, 255, (2, n, 1, 1, 3))
+    return (paper + strokes[..., None] * (ink - paper)).astype(np.uint8)

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 import fuzzyext
 from fuzzyext.deep import estimator as deep
 from fuzzyext.images import inputs, sources
+from fuzzyext.images.pixels import survey
 from fuzzyext.metrics import clustering_accuracy
 from tests.images.data import bars, colours, quick
 
@@ -173,7 +174,8 @@ def test_a_memory_map_streams_past_the_sample_and_the_pool(tmp_path, monkeypatch
     images, truth = colours(90)
     np.save(tmp_path / "images.npy", images)
     mapped = np.load(tmp_path / "images.npy", mmap_mode="r")
-    pool, _ = sources.pixel_pool(inputs.Images(mapped), np.arange(24), 0, torch.device("cpu"))
+    read = inputs.Images(mapped)
+    pool, _ = sources.pixel_pool(read, survey(read).pixels, np.arange(24), 0, torch.device("cpu"))
     model = quick(3, pretrain_steps=20).fit(mapped)
     assert len(pool) == 30 and len(model.embedding_) == 24
     assert clustering_accuracy(truth, model.labels_) == 1

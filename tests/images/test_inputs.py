@@ -5,14 +5,14 @@ from PIL import Image
 
 from fuzzyext.images import inputs, sources
 from fuzzyext.images.inputs import Images
-from fuzzyext.images.pixels import PixelFormat
+from fuzzyext.images.pixels import survey
 from tests.images.data import bars, colours, quick
 
 CPU = torch.device("cpu")
 
 
 def working(X, fitted_on=None):
-    pixels = PixelFormat.measure(Images(X if fitted_on is None else fitted_on), 64)
+    pixels = survey(Images(X if fitted_on is None else fitted_on)).pixels
     return torch.cat(list(pixels.read(Images(X), None, CPU))).int()
 
 
@@ -27,6 +27,7 @@ FORMS = {
     "uint16": lambda X: X.astype(">u2") * 257,
     "read-only": lambda X: np.broadcast_to(X, X.shape),
     "reversed view": lambda X: X[::-1].copy()[::-1],
+    "opaque alpha": lambda X: np.pad(X / 255, [(0, 0)] * 3 + [(0, 1)], constant_values=1),
     "list": list,
     "nested lists": lambda X: X.tolist(),
     "pictures": lambda X: [Image.fromarray(x) for x in X],
@@ -49,13 +50,6 @@ def test_bytes_and_unit_floats_stand_for_each_other_in_predict():
         assert (working(new, fitted_on) - working(X)).abs().max() <= 1
 
 
-def test_one_wild_pixel_does_not_flatten_the_rest():
-    X = bars()[0].astype(np.float32)
-    spoilt = X.copy()
-    spoilt[0, 0, 0] = -9999
-    assert torch.equal(working(spoilt)[1:], working(X)[1:])
-
-
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [
@@ -68,16 +62,17 @@ def test_one_wild_pixel_does_not_flatten_the_rest():
     ],
 )
 def test_the_working_size_is_bounded_and_keeps_the_aspect(shape, expected):
-    pool, _ = sources.pixel_pool(Images(np.zeros((2, *shape), np.uint8)), np.arange(2), 0, CPU)
+    images = Images(np.random.default_rng(0).integers(0, 255, (2, *shape), np.uint8))
+    pool, _ = sources.pixel_pool(images, survey(images).pixels, np.arange(2), 0, CPU)
     assert pool.shape[1:] == expected and pool.dtype == torch.uint8
 
 
-def test_nan_outside_the_training_sample_is_found_before_training(monkeypatch):
+def test_infinity_outside_the_training_sample_is_found_before_training(monkeypatch):
     monkeypatch.setattr("fuzzyext.deep.estimator.SAMPLE_SIZE", 4)
-    monkeypatch.setattr("fuzzyext.images.pixels.PROBE_IMAGES", 4)
+    monkeypatch.setattr("fuzzyext.images.inputs.PROBE_IMAGES", 4)
     monkeypatch.setattr(sources, "POOL_BYTES", 0)
     X = np.ones((500, 4, 4))
-    X[77, 1, 1] = np.nan
+    X[77, 1, 1] = np.inf
     with pytest.raises(ValueError, match="image 77"):
         quick(callback=lambda _: pytest.fail("training began")).fit(X)
 
@@ -99,7 +94,7 @@ def test_pictures_of_mixed_size_and_mode():
     [
         (np.zeros((0, 8, 8)), "empty"),
         ([], "empty"),
-        (np.zeros((9, 784)), r"shape \(9, 784\)"),
+        (np.zeros(9), r"shape \(9,\)"),
         (np.zeros((9, 2, 3, 8, 8)), "shape"),
         ("photos/", "got str"),
         (["a.png", "b.png"], "real numbers"),
@@ -107,8 +102,9 @@ def test_pictures_of_mixed_size_and_mode():
         (np.zeros((9, 3, 8)), "from 4 to 16,384 pixels; got 3 x 8"),
         (np.broadcast_to(np.uint8(0), (9, 16_385, 16_385)), "got 16385 x 16385"),
         (np.broadcast_to(np.uint8(0), (9, 300, 300, 257)), "1 to 256; got 257"),
+        ([np.zeros((2, 8, 8)), np.zeros((8, 8))], r"channels: \[1, 2\]"),
         ([np.zeros((8, 8)), np.zeros(8)], r"image 1 has shape \(8,\)"),
-        ([np.zeros((8, 8)), np.full((8, 8), np.inf)], "image 1 holds NaN or infinite"),
+        ([np.zeros((8, 8)), np.full((8, 8), np.inf)], "image 1 holds infinite"),
         (np.pad(np.full((1, 8, 8), np.nan), [(5, 2), (0, 0), (0, 0)]), "image 5 holds NaN"),
     ],
 )

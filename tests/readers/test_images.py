@@ -3,6 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from fuzzyext.readers import read_images
+from tests.images.data import bars, glyphs, photos
 
 
 def upright(size=(48, 32)):
@@ -54,6 +55,36 @@ def test_deep_grey_is_scaled_not_clipped(tmp_path, white):
     samples = read_images(tmp_path)
     assert samples.data[:, 0, 0, 0].tolist() == [51, 255]
     assert read_images(tmp_path / "a.png", like=samples.settings).data[0, 0, 0, 0] == 51
+
+
+def test_a_hot_pixel_or_nan_does_not_spoil_deep_images(tmp_path):
+    X = bars(6, 32)[0]
+    for i, image in enumerate(X):
+        deep = 3000 + image.astype(np.float32)
+        deep[i, 9], deep[20, i] = 65535, np.nan
+        Image.fromarray(deep).save(tmp_path / f"{i}.tiff")
+    halved = X.reshape(6, 16, 2, 16, 2).mean((2, 4))
+    assert np.corrcoef(read_images(tmp_path, size=16).data.ravel(), halved.ravel())[0, 1] > 0.95
+
+
+def test_later_deep_images_keep_the_first_scale_or_are_refused(tmp_path):
+    X = bars(2)[0][0]
+    Image.fromarray(X * np.uint16(257)).save(tmp_path / "a.png")
+    Image.fromarray(X / np.float32(255)).save(tmp_path / "b.tiff")
+    with pytest.raises(ValueError, match="same bit depth"):
+        read_images(tmp_path / "b.tiff", like=read_images(tmp_path / "a.png").settings)
+    for like, expected in [({"channels": 1}, X), ({"white": 2 * 65535.0}, X / 2)]:
+        np.testing.assert_allclose(
+            read_images(tmp_path / "a.png", like=like).data[0, 0], expected, atol=0.5
+        )
+
+
+@pytest.mark.parametrize(("images", "side"), [(photos(3, 100)[0], 80), (glyphs(3, 100), 57)])
+def test_the_automatic_size_keeps_photos_large(tmp_path, images, side):
+    for i, image in enumerate(images):
+        Image.fromarray(image[:80]).save(tmp_path / f"{i}.jpg")
+    samples = read_images(tmp_path, size="auto")
+    assert samples.data.shape[2] == side and samples.settings["crop"] == (side == 80)
 
 
 def test_unreadable_files_are_listed(tmp_path):
