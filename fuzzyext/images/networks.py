@@ -68,8 +68,9 @@ class Network(nn.Module):
         """A network with the given weights, for inference only."""
         with torch.device("meta"):  # so that a wrong shape is refused before it takes memory
             network = cls(kind, shape)
-        if missing := network.state_dict().keys() - weights.keys():
-            raise ValueError(f"its network lacks {sorted(missing)}")
+        for name, expected in network.state_dict().items():
+            if weights[name].shape != expected.shape:
+                raise ValueError(f"{name} should have shape {tuple(expected.shape)}")
         network.load_state_dict({name: x.clone() for name, x in weights.items()}, assign=True)
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         network.requires_grad_(False).eval()
