@@ -17,6 +17,7 @@ _HOMES = {
     "FCACC": "fuzzyext.series",
     "FuzzyCMeans": "fuzzyext.fcm.estimator",
     "build_info": "fuzzyext.backend",
+    "describe": "fuzzyext.explain",
     "load": "fuzzyext.modelfile.models",
     "use_twins": "fuzzyext.backend",
 }

@@ -13,6 +13,11 @@ def data_of(X: Any) -> Any:
     return X.data if isinstance(X, Samples) else X
 
 
+def n_channels_of(model: Any) -> int | None:
+    """That of a model of series, which settles the axes of its input."""
+    return len(model.encoder_.scaling.center) if hasattr(model, "aligned_") else None
+
+
 def take(X: Any, index: Any) -> np.ndarray:
     """One sample, or some rows of a table, as an array."""
     item = X.iloc[index] if hasattr(X, "iloc") else X[index]

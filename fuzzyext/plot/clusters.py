@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from fuzzyext.explain import members
-from fuzzyext.explain.samples import data_of, images_of, series_of, take_rows
+from fuzzyext.explain import Explanation, members
+from fuzzyext.explain.layouts import cluster_color, contact_sheet
+from fuzzyext.explain.numbers import short_number, standardised
+from fuzzyext.explain.samples import data_of, images_of, n_channels_of, series_of, take_rows
+from fuzzyext.explain.steps import steps_of
 from fuzzyext.plot.samples import results_of
-from fuzzyext.plot.style import cluster_color, grid_of_axes, plain_axes
+from fuzzyext.plot.style import grid_of_axes, plain_axes
+from fuzzyext.readers import Samples
 
 
 def most_typical(model: Any, cluster: int, n: int = 8, X: Any = None) -> np.ndarray:
@@ -46,19 +49,30 @@ def typical_series(
     """
     clusters, axes, typical = _per_cluster(model, X, clusters, axes, (3.2, 2.2))
     for cluster, ax, rows in zip(clusters, axes, typical, strict=True):
-        plain_axes(ax)
-        for rank, values in enumerate(series_of(data_of(X), rows[:n])[:, channel]):
-            present = np.isfinite(values)
-            if getattr(model, "scale", None) == "series" and present.any():
-                values = (values - np.nanmean(values)) / (np.nanstd(values) or 1)
-            lone = present & ~np.append(present[1:], False) & ~np.append(False, present[:-1])
-            look = {"lw": 1.8, "zorder": 3} if rank == 0 else {"lw": 0.9, "alpha": 0.35}
-            ax.plot(values, ".-", color=cluster_color(cluster), markevery=lone, ms=3, **look)
-    limits = np.array([(*ax.get_xlim(), *ax.get_ylim()) for ax in axes if ax.lines])
-    for ax in axes if len(limits) else []:
-        ax.set_xlim(limits[:, 0].min(), limits[:, 1].max())
-        ax.set_ylim(limits[:, 2].min(), limits[:, 3].max())
-    return axes
+        series = series_of(data_of(X), rows[:n], n_channels_of(model))[:, channel]
+        is_standardised = getattr(model, "scale", None) == "series"
+        for rank, values in enumerate(standardised(series) if is_standardised else series):
+            _line(
+                ax, values, cluster, **({"zorder": 3} if rank == 0 else {"lw": 0.9, "alpha": 0.35})
+            )
+    return _on_shared_axes(axes, X)
+
+
+def cluster_bands(
+    model: Any, X: Any, *, channel: int = 0, clusters: Sequence[int] | None = None, axes: Any = None
+) -> np.ndarray:
+    """For `FCACC`: draw each cluster's typical curve, as `describe` gives it, in bands that hold
+    the middle 50% and 80% of its members. With ``scale="series"`` the series are standardised."""
+    explanation = Explanation(model, X)
+    if explanation.kind != "series":
+        raise ValueError("cluster_bands draws series; for vectors, see cluster_profiles")
+    clusters, axes, _ = _per_cluster(model, X, clusters, axes, (3.2, 2.2))
+    for cluster, ax in zip(clusters, axes, strict=True):
+        typical, bands, _ = explanation.profile(cluster, explanation.by_shape)
+        for low, high in (bands[[0, 3], channel], bands[[1, 2], channel]):
+            ax.fill_between(range(len(low)), low, high, fc=cluster_color(cluster), alpha=0.2)
+        _line(ax, typical[channel], cluster)
+    return _on_shared_axes(axes, explanation.samples)
 
 
 def typical_images(
@@ -66,17 +80,9 @@ def typical_images(
 ) -> np.ndarray:
     """Draw each cluster's `n` most typical images in its own axes. `X` is what was fitted."""
     clusters, axes, typical = _per_cluster(model, X, clusters, axes, (3.2, 2.0))
-    columns = min(int(np.ceil(np.sqrt(2 * n))), n)
     first = images_of(data_of(X), [0])[0]
-    height, width = (np.array(first.shape[:2]) * 128 / max(first.shape[:2])).astype(int).clip(1)
-    gap = 6
     for ax, rows in zip(axes, typical, strict=True):
-        size = (columns * (width + gap) - gap, -(-n // columns) * (height + gap) - gap)
-        sheet = Image.new("RGB", size, "white")
-        for place, image in enumerate(images_of(data_of(X), rows[:n])):
-            corner = (place % columns * (width + gap), place // columns * (height + gap))
-            sheet.paste(Image.fromarray(image).resize((width, height)), corner)
-        ax.imshow(sheet)
+        ax.imshow(contact_sheet(images_of(data_of(X), rows[:n]), first, n, 128))
         ax.set_axis_off()
     return axes
 
@@ -96,8 +102,10 @@ def cluster_profiles(
     """
     clusters, axes, _ = _per_cluster(model, X, clusters, axes, (3.6, 2.4))
     centers = model.cluster_centers_
-    mean, spread = column_statistics(data_of(X))
-    offsets = (centers - mean) / spread
+    sample = take_rows(data_of(X), np.arange(0, len(X), len(X) // 20_000 + 1))
+    offsets = (centers - sample.mean(axis=0)) / np.where(
+        np.ptp(sample, axis=0), sample.std(axis=0), 1
+    )
     shown = np.sort(np.argsort(-offsets.std(axis=0), kind="stable")[:n])
     numbers = [str(j + 1) for j in range(centers.shape[1])]
     names = list(() if columns is None else columns) or list(getattr(X, "columns", ())) or numbers
@@ -117,15 +125,22 @@ def cluster_profiles(
     return axes
 
 
-def column_statistics(X: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and standard deviation (1 for a constant), from a bounded sample."""
-    sample = take_rows(X, np.arange(0, len(X), len(X) // 20_000 + 1))
-    spread = sample.std(axis=0)
-    return sample.mean(axis=0), np.where(spread > 0, spread, 1)
+def _line(ax: Any, values: np.ndarray, cluster: int, lw: float = 1.8, **look: Any) -> None:
+    present = np.isfinite(values)
+    lone = present & ~np.append(present[1:], False) & ~np.append(False, present[:-1])
+    ax.plot(values, ".-", color=cluster_color(cluster), markevery=lone, ms=3, lw=lw, **look)
 
 
-def short_number(value: float) -> str:
-    return f"{value:,.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"
+def _on_shared_axes(axes: np.ndarray, X: Any) -> np.ndarray:
+    """Give all the same limits, and the names of the steps if a reader found any."""
+    limits = np.array([(*ax.get_xlim(), *ax.get_ylim()) for ax in axes if ax.lines])
+    for ax in map(plain_axes, axes if len(limits) else []):
+        if isinstance(X, Samples) and X.steps is not None:
+            ticks = steps_of(X, len(X.steps)).ticks()
+            ax.set_xticks(list(ticks), list(map(shortened, ticks.values())), parse_math=False)
+        ax.set_xlim(limits[:, 0].min(), limits[:, 1].max())
+        ax.set_ylim(limits[:, 2].min(), limits[:, 3].max())
+    return axes
 
 
 def shortened(name: str) -> str:
@@ -144,5 +159,7 @@ def _per_cluster(
         members.most_typical(memberships, scores, np.flatnonzero(labels == k)) for k in clusters
     ]
     for cluster, ax, own in zip(clusters, flat, rows, strict=True):
-        ax.set_title(f"Cluster {cluster} (n = {len(own):,})", loc="left", fontsize="medium")
+        name = None if model.cluster_names_ is None else model.cluster_names_[cluster]
+        title = f"Cluster {cluster}" + ("" if name is None else f": {shortened(str(name))}")
+        ax.set_title(f"{title} (n = {len(own):,})", loc="left", fontsize="medium", parse_math=False)
     return clusters, flat, rows

@@ -4,23 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
-
-INK = "#334155"
-_PALETTE = [
-    to_hex(color)
-    for color in (
-        *colormaps["tab10"]([0, 1, 2, 3, 4, 9, 6, 8, 5, 7]),
-        *colormaps["tab20b"]([0, 4, 8, 12, 16, 2, 6, 10, 14, 18]),
-    )
-]
-
-
-def cluster_color(cluster: int) -> str:
-    """The colour of a cluster in every plot. Colours repeat after 20 clusters."""
-    return _PALETTE[cluster % len(_PALETTE)]
 
 
 def plain_axes(ax: Axes | None) -> Axes:

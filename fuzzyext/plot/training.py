@@ -6,27 +6,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fuzzyext.plot.style import INK, cluster_color, plain_axes
+from fuzzyext.explain.layouts import INK, cluster_color, loss_stages
+from fuzzyext.plot.style import plain_axes
 
 
 def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the training loss of FCACC or DAFC, or the objective of `FuzzyCMeans`."""
     ax = plain_axes(ax)
-    history = model.history_
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    if "loss" not in history:
-        objective = history["objective"]
-        ax.plot(range(1, len(objective) + 1), objective, ".-", color=INK)
-        ax.ticklabel_format(axis="y", useOffset=False)
+    stages = loss_stages(model.history_)
+    for (name, (steps, loss)), color in zip(stages.items(), (INK, "#0891b2"), strict=False):
+        ax.plot(steps, loss, ".-", ms=2, color=color, label=name)
+    ax.ticklabel_format(axis="y", useOffset=False)
+    if "objective" in stages:
         ax.set(xlabel="iteration", ylabel="objective")
         return ax
-    steps, loss = np.array(history["step"]), np.array(history["loss"])
-    joint_start = min(history["round_step"], default=np.inf)
-    stages = {"pretraining": steps <= joint_start, "joint training": steps > joint_start}
-    for (name, stage), color in zip(stages.items(), (INK, "#0891b2"), strict=True):
-        if stage.any():
-            ax.plot(steps[stage], loss[stage], ".-", ms=2, color=color, label=name)
-    if ax.lines:
+    if stages:
         ax.legend(frameon=False)
     ax.set(xlabel="step", ylabel="loss")
     return ax

@@ -1,5 +1,5 @@
 """One self-contained HTML page about a fitted model."""
 
-from fuzzyext.report.page import render
+from fuzzyext.report.page import render, summary
 
-__all__ = ["render"]
+__all__ = ["render", "summary"]

@@ -1,74 +1,129 @@
 """Gather what the page shows, and fill in its template."""
 
-import copy
-from collections import Counter
+import base64
+import functools
+import hashlib
 from collections.abc import Sequence
+from importlib import resources
 from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 import fuzzyext
-from fuzzyext import plot
-from fuzzyext.explain.samples import take_rows
-from fuzzyext.plot.clusters import column_statistics, short_number
-from fuzzyext.plot.samples import results_of
-from fuzzyext.readers import Samples
+from fuzzyext.checks import MOST_AUTO
+from fuzzyext.explain import Explanation, breakdowns, other_k
+from fuzzyext.explain.layouts import cluster_color
+from fuzzyext.explain.numbers import percent, short_number
 from fuzzyext.report import findings, pictures
-from fuzzyext.validity.stability import Structure
+from fuzzyext.validity.stability import STABLE, Structure
 
-KINDS = {name: kind for kind, name in fuzzyext.ESTIMATORS.items()}
 # These bounds keep the page small whatever N and K are.
 CLUSTERS_PICTURED = 24
 CLUSTERS_LISTED = 200
-SAMPLES_LISTED = 10
-SKIPPED_LISTED = 50
+SAMPLES_PICTURED = 8
+MEMBERS_LISTED = 8_000
+LETTERS = 80  # of one cell in the member list
 
 
 def render(
     model: Any,
-    samples: Samples,
+    samples: Any,
     *,
     title: str = "Clusters",
     warnings: Sequence[str] = (),
     command: str = "",
     structure: Structure | None = None,
+    explanation: Explanation | None = None,
 ) -> str:
-    """Return the HTML of a report on `model`, which was fitted on ``samples.data``.
+    """Return the HTML of a report on the clusters that `model` gives to `samples`.
 
     Parameters
     ----------
     model : FuzzyCMeans, FCACC or DAFC
-    samples : Samples
-        What a reader returned, or ``Samples(X, ids)``.
+    samples : Samples, DataFrame or array
     title : str
     warnings : sequence of str
         Shown at the top.
     command : str
         Shown with the settings.
     structure : Structure, optional
-        The result of ``model.structure``, if it is at hand already.
+        ``model.structure(samples)``, if it is at hand already.
+    explanation : Explanation, optional
+        ``Explanation(model, samples, by)``, for more breakdowns, or if it is at hand already.
 
     Examples
     --------
     >>> from fuzzyext import FuzzyCMeans, report
-    >>> from fuzzyext.readers import Samples
-    >>> samples = Samples([[0.0], [0.1], [5.0], [5.1]], ids=["a", "b", "c", "d"])
-    >>> report.render(FuzzyCMeans(2).fit(samples.data), samples)[:15]
+    >>> X = [[0.0], [0.1], [5.0], [5.1]]
+    >>> report.render(FuzzyCMeans(2).fit(X), X)[:15]
     '<!DOCTYPE html>'
     """
-    model, results = copy.copy(model), results_of(model, samples.data)
-    model.memberships_, model.labels_, model.score_samples_ = results
-    kind = KINDS[type(model).__name__]
-    clusters = _clusters(model, samples)
-    pictured = [cluster for cluster in clusters[:CLUSTERS_PICTURED] if cluster["size"]]
-    numbers = [cluster["number"] for cluster in pictured]
-    for cluster, uri in zip(
-        pictured, pictures.portraits(model, samples, kind, numbers), strict=True
-    ):
-        cluster["picture"] = uri
-    between = findings.between_clusters(model.memberships_)
-    lowest = np.argsort(model.score_samples_, kind="stable")[:SAMPLES_LISTED]
+    e = explanation or Explanation(model, samples)
+    e.structure = structure or e.structure
+    largest = np.argsort(-e.sizes, kind="stable")[:CLUSTERS_LISTED].tolist()
+    pictured = sorted(k for k in largest[:CLUSTERS_PICTURED] if e.sizes[k])
+    if e.kind == "images":
+        portraits: dict[int, Any] = {k: pictures.sheet(e, k) for k in pictured}
+    else:
+        portraits = (pictures.series_charts if e.kind == "series" else pictures.ranges)(e, pictured)
+    notable = {
+        "conflict": e.conflicts,
+        **{flag: np.flatnonzero(e.flags == flag) for flag in ("sparse", "constant")},
+        "outlier": findings.outliers(e.scores),
+        "between": findings.between_clusters(e.memberships),
+    }
+    scores, overlaps = model.k_scores_, dict[int, np.ndarray]()
+    if e.n_clusters <= MOST_AUTO:
+        scores, overlaps = other_k.tried(model, e.points[0], e.labels[e.points[1]])
+    script = resources.files(__package__).joinpath("page.js").read_text("utf-8")
+    return _template("page.html").render(
+        title=title,
+        warnings=warnings,
+        command=command,
+        version=fuzzyext.__version__,
+        e=e,
+        stable=STABLE,
+        model=model,
+        samples=e.samples,
+        clusters=e.overview.loc[sorted(largest)].to_dict("index"),
+        portraits=portraits,
+        agreement=findings.agreement(e.samples.labels, e.labels),
+        associations={name: breakdowns.association(x) for name, x in e.breakdowns.items()},
+        calendars=pictures.calendars(e),
+        scores=scores,
+        k_chart=pictures.k_chart(scores, e.n_clusters) if len(scores) > 1 else None,
+        overlaps={k: (counts, list(other_k.changes(counts))) for k, counts in overlaps.items()},
+        map=pictures.cluster_map(e),
+        heatmap=pictures.heatmap(e),
+        charts=pictures.fit_charts(model),
+        notable={name: rows.tolist() for name, rows in notable.items()},
+        n_shown=SAMPLES_PICTURED,
+        worst=np.argsort(e.scores, kind="stable")[:SAMPLES_PICTURED].tolist(),
+        thumbnail=functools.partial(pictures.thumbnail, e),
+        members=_members(e, notable),
+        settings={
+            "Model": _shown(model.get_params(deep=False) | {"m in use": f"{model.m_:g}"}),
+            "Reader": _shown(e.samples.settings),
+        },
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def summary(model: Any) -> str:
+    """Return a few lines of HTML on a fitted model, which is what a notebook shows for it."""
+    sizes, confidence = model.cluster_sizes_, None
+    if hasattr(model, "labels_"):
+        sums = np.bincount(model.labels_, model.memberships_.max(axis=1), len(sizes))
+        confidence = sums / np.bincount(model.labels_, minlength=len(sizes)).clip(1)
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:CLUSTERS_PICTURED])
+    return _template("summary.html").render(model=model, shown=shown, confidence=confidence)
+
+
+@functools.cache
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -76,103 +131,47 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(thousands="{:,}".format, color=plot.cluster_color)
-    return environment.get_template("page.html").render(
-        title=title,
-        kind=kind,
-        model=model,
-        method=type(model).__name__,
-        samples=samples,
-        skipped=samples.skipped[:SKIPPED_LISTED],
-        warnings=warnings,
-        structure=structure or model.structure(samples.data),
-        agreement=findings.agreement(samples.labels, model.labels_),
-        clusters=sorted(clusters, key=lambda cluster: cluster["number"]),
-        n_pictured=len(pictured),
-        n_between=len(between),
-        between=_described(model, samples, kind, between[:SAMPLES_LISTED]),
-        n_outliers=len(findings.outliers(model.score_samples_)),
-        outliers=_described(model, samples, kind, lowest),
-        charts=_charts(model, samples),
-        settings=_settings(model, samples),
-        command=command,
-        version=fuzzyext.__version__,
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters.update(
+        thousands="{:,}".format, color=cluster_color, percent=percent, number=short_number
     )
+    return environment.get_template(name)
 
 
-def _clusters(model: Any, samples: Samples) -> list[dict[str, Any]]:
-    """The largest clusters, the largest first."""
-    sizes = np.bincount(model.labels_, minlength=model.n_clusters_)
-    clusters = []
-    for number in np.argsort(-sizes, kind="stable")[:CLUSTERS_LISTED].tolist():
-        members = model.labels_ == number
-        labels = Counter([] if samples.labels is None else filter(None, samples.labels[members]))
-        clusters.append(
-            {
-                "number": number,
-                "size": int(sizes[number]),
-                "share": sizes[number] / sizes.sum(),
-                "bar": sizes[number] / sizes.max(),
-                "confidence": model.memberships_[members, number].sum() / max(sizes[number], 1),
-                "typical": [samples.ids[row] for row in plot.most_typical(model, number, 3)],
-                "labels": [(name, n / labels.total()) for name, n in labels.most_common(2)],
-                "picture": None,
-            }
-        )
-    return clusters
-
-
-def _described(model: Any, samples: Samples, kind: str, rows: np.ndarray) -> list[dict[str, Any]]:
-    oddities = _oddest_values(model, samples, rows) if kind == "vectors" else [None] * len(rows)
-    described = []
-    for row, oddity in zip(rows.tolist(), oddities, strict=True):
-        memberships = model.memberships_[row]
-        best = np.argsort(-memberships, kind="stable")[:2].tolist()
-        described.append(
-            {
-                "id": samples.ids[row],
-                "memberships": [(cluster, memberships[cluster]) for cluster in best],
-                "score": short_number(0.0 - model.score_samples_[row]),
-                "picture": pictures.thumbnail(samples, kind, row, plot.cluster_color(best[0])),
-                "oddity": oddity,
-            }
-        )
-    return described
-
-
-def _oddest_values(model: Any, samples: Samples, rows: np.ndarray) -> list[Any]:
-    """For each vector, the column in which it is furthest from its centre."""
-    values, centers = take_rows(samples.data, rows), model.cluster_centers_[model.labels_[rows]]
-    columns = (np.abs(values - centers) / column_statistics(samples.data)[1]).argmax(axis=1)
-    return [
-        f"{samples.columns[j] if samples.columns else f'column {j + 1}'}: "
-        f"{short_number(value[j])} (centre {short_number(center[j])})"
-        for j, value, center in zip(columns, values, centers, strict=True)
-    ]
-
-
-def _charts(model: Any, samples: Samples) -> dict[str, str | None]:
-    has_cores = bool(model.history_.get("core_sizes"))
+def _members(e: Explanation, notable: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The member list, by column. Of many samples it has the notable, the typical and a draw."""
+    first = [rows[:500] for rows in notable.values()] + [rows[:10] for rows in e.members]
+    first.append(np.random.default_rng(0).permutation(len(e.labels))[:MEMBERS_LISTED])
+    rows = np.sort(pd.unique(np.concatenate(first))[:MEMBERS_LISTED])
+    notes = np.full(len(rows), "", object)
+    for name, own in notable.items():
+        notes[np.isin(rows, own)] += f" {name}"
+    texts = {"note": pd.Series(notes).str.strip()}
+    if e.samples.labels is not None:
+        texts[e.samples.plan.label or "label"] = pd.Series(e.samples.labels[rows])
+    columns = [*texts.items(), *((n, x.iloc[rows]) for n, x in e.named.items() if n not in texts)]
     return {
-        "map": pictures.chart(plot.cluster_map, model, samples.data, height=4.2),
-        "heatmap": pictures.chart(plot.membership_heatmap, model, height=4.2),
-        "k_scores": pictures.chart(plot.k_scores, model) if model.k_scores_ else None,
-        "loss": pictures.chart(plot.loss_curve, model),
-        "cores": pictures.chart(plot.core_sizes, model) if has_cores else None,
+        "ids": [str(e.samples.ids[row])[:LETTERS] for row in rows.tolist()],
+        "clusters": e.labels[rows].tolist(),
+        "confidence": (100 * e.confidence[rows]).round().astype(int).tolist(),
+        "scores": [float(f"{0.0 - score:.3g}") for score in e.scores[rows].tolist()],
+        "colors": [cluster_color(k) for k in range(e.n_clusters)],
+        "names": [str(name) if name is not None else "" for name in e.names],
+        "columns": [_coded(name, column) for name, column in columns],
     }
 
 
-def _settings(model: Any, samples: Samples) -> dict[str, dict[str, str]]:
-    def shown(settings: dict[str, Any]) -> dict[str, str]:
-        texts = {
-            name: ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-            for name, value in settings.items()
-            if value is not None and name != "verbose"
-        }
-        return {name: text[:200] + "…" * (len(text) > 200) for name, text in texts.items()}
+def _coded(name: Any, column: pd.Series) -> dict[str, Any]:
+    codes, values = pd.factorize(column)
+    is_number = column.dtype.kind == "f" and np.isfinite(values).all()
+    texts = values.tolist() if is_number else [str(value)[:LETTERS] for value in values]
+    return {"name": str(name), "values": texts, "codes": codes.tolist()}
 
-    fitted = {"m in use": f"{model.m_:g}"}
-    return {
-        "Model": shown(model.get_params(deep=False) | fitted),
-        "Reader": shown(samples.settings),
+
+def _shown(settings: dict[str, Any]) -> dict[str, str]:
+    texts = {
+        name: ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in settings.items()
+        if value is not None and name not in ("verbose", "version")
     }
+    return {name: text[:200] + "…" * (len(text) > 200) for name, text in texts.items()}

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import fuzzyext
 from fuzzyext import FuzzyCMeans, plot
+from fuzzyext.readers import read_series
 
 GROUPS = np.repeat([0, 1, 2], [20, 15, 5])
 X = np.random.default_rng(0).normal(size=(40, 12)) + 8 * GROUPS[:, None]
@@ -116,3 +117,19 @@ def test_a_model_without_its_results_is_drawn_from_the_data(model, tmp_path):
     )
     with pytest.raises(ValueError, match="holds no results .*: pass X"):
         plot.most_typical(loaded, 1)
+
+
+@pytest.mark.filterwarnings("ignore:the level or size")
+def test_bands_and_series_have_a_real_time_axis():
+    samples = read_series(pd.DataFrame(X, columns=range(2000, 2012)))
+    model = fuzzyext.FCACC(3, preset="fast", random_state=0).fit(samples)
+    ax = plot.cluster_bands(model, samples, clusters=[1], axes=Figure().subplots())[0]
+    members = X[model.labels_ == 1]
+    np.testing.assert_allclose(
+        ax.lines[0].get_ydata(), fuzzyext.describe(model, samples)["typical"].loc[1]
+    )
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(
+        np.quantile(members, 0.9, axis=0).max()
+    )
+    other = plot.typical_series(model, samples, clusters=[1], axes=Figure().subplots())[0]
+    assert ax.get_xticklabels()[1].get_text() == other.get_xticklabels()[1].get_text() == "2002"
