@@ -27,7 +27,7 @@ ROUNDS, SECONDS_A_ROUND = 3, 0.1
 
 @dataclass
 class Rival:
-    """Another library, whose result differs from ours or whose call does more than the op."""
+    """An implementation whose result differs from the op's, or whose call does more."""
 
     run: Run
     expected: Run
@@ -42,7 +42,7 @@ class Case:
 
     op: str
     size: str
-    kernel: Run
+    kernel: Run | Rival
     baselines: dict[str, Run | Rival]  # the twins go by "eager" and "compiled"
     flops: float  # the least arithmetic that the op needs
     traffic: float  # the least bytes that it must read and write
@@ -171,11 +171,17 @@ def peak_bytes(run: Run, device: torch.device) -> float:
 
 @functools.cache
 def peak_flops(device: torch.device) -> float:
-    """The best float32 rate of a large matrix product, from torch or, on a CPU, from NumPy."""
+    """The best float32 rate of a large matrix product.
+
+    On a CPU, NumPy and oneDNN try too: a BLAS that does not know the processor runs at half speed.
+    """
     size = 8192 if device.type == "cuda" else 1024
-    square = torch.rand(size, size, device=device)
-    operands = [square] if device.type == "cuda" else [square, square.numpy()]
-    runs = [lambda a=a, b=a + 1: a @ b for a in operands]
+    a, b = torch.rand(2, size, size, device=device)
+    runs: list[Run] = [lambda: a @ b]
+    if device.type == "cpu":
+        runs.append(lambda: a.numpy() @ b.numpy())
+        if torch.backends.mkldnn.is_available():
+            runs.append(functools.partial(torch.nn.functional.linear, a.to_mkldnn(), b.to_mkldnn()))
     best = min(min(seconds(run, device)) for run in runs for _ in range(ROUNDS))
     time.sleep(0.2)  # NumPy's threads spin for a while after their work
     return 2 * size**3 / best

@@ -46,6 +46,18 @@ def runtime_library(name: str) -> str:
     return subprocess.check_output([COMPILER, f"-print-file-name={name}"], text=True).strip()
 
 
+def environment(kind: str) -> dict[str, str]:
+    """Build the kernels, and return the variables for a child process that is to use them."""
+    return {
+        **os.environ,
+        BUILD_VARIABLE: str(build(kind)),
+        "LD_PRELOAD": f"{runtime_library('libasan.so')} {runtime_library('libstdc++.so')}",
+        "ASAN_OPTIONS": ASAN_OPTIONS,
+        "CUDA_VISIBLE_DEVICES": "",
+        "FUZZYEXT_TWINS": "0",
+    }
+
+
 def load_requested_build() -> str | None:
     """In the child process, puts the second build in the place of ``fuzzyext._C``.
 
@@ -71,18 +83,10 @@ def main() -> int:
     if not SUPPORTED:
         print(f"Skipped: the {options.kind} build needs Linux on x86-64")
         return 0
-    environment = {
-        **os.environ,
-        BUILD_VARIABLE: str(build(options.kind)),
-        "LD_PRELOAD": f"{runtime_library('libasan.so')} {runtime_library('libstdc++.so')}",
-        "ASAN_OPTIONS": ASAN_OPTIONS,
-        "CUDA_VISIBLE_DEVICES": "",
-        "FUZZYEXT_TWINS": "0",
-    }
     # A sanitizer ends the process, so its report must not be held back in pytest's capture.
     pytest = [sys.executable, "-m", "pytest", "--capture=sys", "-m", "not large"]
     command = [*pytest, *(selection or ["-q", "tests/ops"])]
-    return subprocess.run(command, cwd=ROOT, env=environment).returncode
+    return subprocess.run(command, cwd=ROOT, env=environment(options.kind)).returncode
 
 
 if __name__ == "__main__":

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from fuzzyext.series.bank import draw_bank
 from torch import Tensor
 
 from benchmarks import timing
 from fuzzyext import ops, reference
 from fuzzyext.series.data import Batch
-from fuzzyext.series.encoder import TAPS, WIDTH, initial_weights
+from fuzzyext.series.filters import draw_filters
+from fuzzyext.series.network import TAPS, WIDTH, initial_weights
 
 BLOCKS = 7
 
@@ -80,7 +80,7 @@ def peaks(series: int, steps: int, device: torch.device) -> timing.Case:
 def bank(series: int, steps: int, device: torch.device) -> timing.Case:
     x = torch.randn(series, 1, steps, generator=torch.Generator().manual_seed(0))
     batch = Batch(x, torch.full((series,), steps))
-    arguments = [t.to(device) for t in (*batch, *draw_bank(batch, 512, 0.1, 2, 0).values())]
+    arguments = [t.to(device) for t in (*batch, *draw_filters(batch, 512, 0.1, 2, 0))]
     return timing.Case(
         "kernel_shares",
         f"S={series}, T={steps}, G=512",
