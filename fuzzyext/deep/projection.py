@@ -81,5 +81,9 @@ def principal_part(
     components = centered @ axes
     spread = components.square().mean(0).sqrt_()
     gain = (spread + 0.01 * spread.max() + 1e-4) ** -whiten
-    limit = max(2 * float((components * gain).norm(dim=1).quantile(0.9)), 0.01)
-    return Part(power, mean, scale[:, None] * axes * gain, 0.01 * limit, limit, weight)
+    lengths = (components * gain).norm(dim=1).sort().values
+    usual, long, longer = (float(lengths[int(q * (len(lengths) - 1))]) for q in (0.5, 0.9, 0.95))
+    limit = max(2 * long, 0.01)
+    # A group that holds most samples lies at the mean, and its noise must not grow to full length.
+    floor = min(max(longer - 1.4 * usual, 0.01 * limit), limit)
+    return Part(power, mean, scale[:, None] * axes * gain, floor, limit, weight)

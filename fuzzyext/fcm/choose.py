@@ -9,12 +9,11 @@ from fuzzyext.validity.silhouette import fixed_sample, silhouettes
 
 CLEAR_SILHOUETTE = 0.7
 DETAIL_BONUS, DETAIL_COST = 0.2, 0.1
-RESTARTS = 3
 
 
 def judge(points: Tensor, candidates: list[int], seed: int) -> dict[int, Judged]:
     """The score and the labels of k-means at each K."""
-    found = {k: kmeans(points, k, seed, RESTARTS)[1] for k in candidates if k <= len(points)}
+    found = {k: kmeans(points, k, seed)[1] for k in candidates if k <= len(points)}
     return {k: Judged(partition_score(points, labels), labels) for k, labels in found.items()}
 
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 PASSES = 6
 LEAST_OVERLAP = 0.2  # of the known steps, that a lag must pair with known steps
-LEAST_SIMILARITY = 0.05
+LEAST_SIMILARITY = 0.2
 SMOOTHING = 9  # steps, over which the offset between a series and its shifted copy is averaged
 
 
@@ -61,7 +61,7 @@ def _best_lags(x: Tensor, real: Tensor) -> Tensor:
     pairs, filled = sums(knowns, knowns).round_(), sums(gaps, knowns).round_()
     energy = sums(squares, knowns) + sums(knowns, squares)
     similarity = (2 * sums(values, values) + 1e-6) / (energy + 1e-6)
-    merit = filled * similarity.clamp_(min=LEAST_SIMILARITY)
+    merit = filled * similarity.clamp_(min=LEAST_SIMILARITY).square_()
     merit *= pairs >= (LEAST_OVERLAP * known.sum(1, keepdim=True)).clamp(min=2)
     lags = torch.fft.fftfreq(size, 1 / size).round().long()
     # Ties go to the nearest lag, and then to the past, whatever the rounding.
