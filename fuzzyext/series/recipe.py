@@ -38,9 +38,9 @@ def default_recipe(longest: int) -> Recipe:
     """Its cost depends on neither the number of series nor their length."""
     window = min(longest, 128)
     return Recipe(
-        pretrain_steps=400,
-        joint_steps=200,
-        rounds=2,
+        pretrain_steps=200,
+        joint_steps=30,
+        rounds=1,
         learning_rate=3e-3,
         joint_rate=0.5,
         window=window,
