@@ -12,7 +12,7 @@ from fuzzyext.explain.numbers import enumerated, percent, short_number
 from fuzzyext.readers import Samples
 from fuzzyext.readers.samples import listed
 
-MOST_VALUES = 12
+FEW_VALUES, MOST_VALUES, VALUES_NAMED = 12, 200, 7
 MOST_COLUMNS = 40
 FEWEST_REPEATS = 5  # a rarer text may be about one person
 TELLING_SHARE = 0.25  # how much more common a value must be in a cluster to be worth a word
@@ -55,7 +55,7 @@ def groupings(samples: Samples, named: pd.DataFrame) -> dict[str, pd.Categorical
     for name, column in () if samples.extra is None else samples.extra.items():
         counts = column.value_counts()
         common = counts[counts >= FEWEST_REPEATS]
-        is_few = len(common) <= MOST_VALUES and common.sum() > 0.8 * counts.sum()
+        is_few = len(common) <= FEW_VALUES and common.sum() > 0.8 * counts.sum()
         if is_few and str(name) not in found and len(found) < MOST_COLUMNS:
             found[str(name)] = _few_values(column, FEWEST_REPEATS)
     for name, values in _of_windows(samples):
@@ -84,8 +84,12 @@ def about_values(name: str, counts: pd.DataFrame, cluster: int) -> Phrase:
     rest = counts.to_numpy().sum(axis=0) - own
     inside, outside = own / max(own.sum(), 1), rest / max(rest.sum(), 1)
     is_common = (inside > 1.25 * outside) & (inside > outside + 0.03)
+    is_common[np.argsort(outside - inside, kind="stable")[VALUES_NAMED:]] = False
     share, elsewhere = inside[is_common].sum(), outside[is_common].sum()
-    lead, noise = share - elsewhere, np.sqrt(len(own) / max(min(own.sum(), rest.sum()), 1)) / 2
+    lead, noise = (
+        share - elsewhere,
+        np.sqrt(min(len(own), FEW_VALUES) / max(min(own.sum(), rest.sum()), 1)) / 2,
+    )
     values = enumerated(counts.columns[is_common], "or")
     text = f"{name}: {values} ({percent(share)} against {percent(elsewhere)})"
     return Phrase(TELLING * lead / TELLING_SHARE if lead > min(2 * noise, 0.99) else 0, text)
@@ -96,12 +100,12 @@ def _few_values(column: pd.Series, fewest: int = 1) -> pd.Categorical:
     counts = column.value_counts()
     counts = counts[counts >= fewest]
     is_number = column.dtype.kind in "iuf"
-    if is_number and len(counts) > MOST_VALUES:
+    if is_number and len(counts) > FEW_VALUES:
         ranges = column.groupby(pd.qcut(column.rank(), 4, labels=False, duplicates="drop"))
         low, high = ranges.min().map(short_number), ranges.max().map(short_number)
         codes, names = ranges.ngroup().fillna(-1), list(low.where(low == high, low + " to " + high))
     else:
-        kept = counts.index[: MOST_VALUES - (len(counts) > MOST_VALUES)]
+        kept = counts.index[:MOST_VALUES]
         kept = pd.Index(sorted(kept, key=None if is_number else str))
         codes = kept.get_indexer(column)
         names = [f"{value:.12g}" if is_number else str(value) for value in kept]

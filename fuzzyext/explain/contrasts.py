@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fuzzyext.explain.numbers import median, quantiles, short_number
+from fuzzyext.explain.numbers import against, median, quantiles, short_number
 
 TELLING = 0.4  # a weaker contrast is not worth a word
 
@@ -50,8 +50,8 @@ class Contrasts:
         """Give "high tenure (62 against 14)"."""
         lead, (own, rest) = self.lead[cluster, column], self.medians(cluster, column)
         side = int(np.sign(lead)) * (abs(lead) >= TELLING)
-        against = f" against {short_number(rest)}" if side else ""
-        text = f"{words.split()[side + 1]} {name} ({short_number(own)}{against})"
+        figures = against(own, rest) if side else short_number(own)
+        text = f"{words.split()[side + 1]} {name} ({figures})"
         return Phrase(self.strength[cluster, column] * (1 if side else 0.9), text)
 
 

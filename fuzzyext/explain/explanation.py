@@ -119,7 +119,7 @@ class Explanation:
         if self.kind == "images":
             return words.image_measures([pixels_of(self.samples.data, 0)])[1]
         noun, n = "channel" if self.kind == "series" else "column", self.values([0]).shape[1]
-        names = list(map(str, self.samples.columns))
+        names = [x if isinstance(x, str) else f"{noun} {x}" for x in self.samples.columns]
         return names if len(names) == n else [f"{noun} {j + 1}" for j in range(n)]
 
     def values(self, rows: Any) -> np.ndarray:
@@ -162,7 +162,7 @@ class Explanation:
 
     @cached_property
     def is_binary(self) -> np.ndarray:
-        return np.isin(self.compared[0], (0, 1)).all(axis=0)
+        return np.asarray(np.isin(self.compared[0], (0, 1)).all(axis=0))
 
     @cached_property
     def spread(self) -> np.ndarray:

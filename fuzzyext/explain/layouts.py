@@ -17,6 +17,7 @@ PALETTE = (
     *("#b5cf6b", "#e7ba52", "#d6616b", "#ce6dbd"),
 )
 HEATMAP_COLUMNS = 1_000
+EXACT_POINTS = 2_000
 TSNE_NEIGHBORS, TSNE_STEPS, TSNE_EARLY_STEPS = 12, 160, 40
 
 
@@ -83,13 +84,19 @@ def _in_the_plane(points: np.ndarray) -> np.ndarray:
     if points.shape[1] == 2:
         return points
     x = torch.from_numpy(points).float()
+    if len(x) > EXACT_POINTS:
+        from sklearn.manifold import TSNE  # slow to import
+
+        return TSNE(max_iter=400, angle=0.8, random_state=0).fit_transform(
+            x @ principal_axes(x, 50)
+        )
     places = torch.nn.functional.pad(x @ principal_axes(x, 2), (0, 1))[:, :2]
     return (places if len(x) < 10 else _tsne(x, places)).double().numpy()
 
 
 def _tsne(x: Tensor, start: Tensor) -> Tensor:
     """Exact t-SNE with equal affinities to the nearest neighbours. On a few hundred points it
-    takes a tenth of the time of scikit-learn's, which builds a tree at each step."""
+    takes a fifth of the time of scikit-learn's, which builds a tree at each step."""
     n, k = len(x), min(TSNE_NEIGHBORS, len(x) // 4)
     near = torch.cdist(x, x).fill_diagonal_(torch.inf).topk(k, largest=False).indices
     affinities = torch.zeros(n, n).scatter_(1, near, 0.5 / (n * k))

@@ -35,8 +35,14 @@ def standardised(x: np.ndarray) -> np.ndarray:
     return (x - mean(x)) / np.where(spread > 1e-12 * np.abs(mean(x)), spread, np.inf)
 
 
-def short_number(value: float) -> str:
-    return f"{value:,.0f}" if 999 < abs(value) < 1e9 else f"{value + 0.0:.3g}"
+def short_number(value: float, digits: int = 3) -> str:
+    return f"{value:,.0f}" if 10**digits - 1 < abs(value) < 1e9 else f"{value + 0.0:,.{digits}g}"
+
+
+def against(own: float, rest: float) -> str:
+    """Give "1,013.2 against 1,013.4", with as many digits as it takes to tell them apart."""
+    digits = next((n for n in range(3, 13) if abs(own - rest) >= abs(own) * 10.0 ** (1 - n)), 3)
+    return f"{short_number(own, digits)} against {short_number(rest, digits)}"
 
 
 def enumerated(items: Iterable[object], conjunction: str) -> str:

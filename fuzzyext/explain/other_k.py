@@ -8,8 +8,10 @@ from torch import Tensor
 
 from fuzzyext import checks
 from fuzzyext.explain.numbers import enumerated
+from fuzzyext.validity.stability import sampled_rows
 
 N_OTHERS = 3
+SCORED = 1_000  # samples, if the fit compared no values of K
 FURTHEST = 5  # from K, of the values that count as alternatives
 MOST, PART = 0.8, 0.15  # of a cluster: as good as all of it, and enough to mention
 
@@ -23,7 +25,7 @@ def tried(
     near = list(range(max(k - FURTHEST, 2), min(k + FURTHEST, len(points) // 4) + 1))
     with model._working():
         if len(scores) < 2 and len(near) > 1:
-            scores = model._choice(points, near, seed).scores
+            scores = model._choice(points[sampled_rows(labels, SCORED)], near, seed).scores
         values = good_values({n: scores[n] for n in near if n in scores} or scores, k)
         found = {n: model._partition(points, n, seed).numpy() for n in values if n < len(points)}
     found |= {k: labels} if found else {}
@@ -61,6 +63,6 @@ def changes(counts: np.ndarray) -> Iterator[str]:
             continue
         else:
             verbs = ("loses members", "lose members") if n_parts else ("dissolves", "dissolve")
-        fates.setdefault(verbs, []).append(cluster)
+        fates.setdefault(verbs, []).append(int(cluster))
     for verbs, clusters in fates.items():
         yield f"{enumerated(clusters, 'and')} {verbs[len(clusters) > 1]}"

@@ -26,7 +26,7 @@ def take(X: Any, index: Any) -> np.ndarray:
     if hasattr(item, "iloc"):
         return item.to_numpy(float, na_value=np.nan)
     if np.ma.isMaskedArray(item):
-        return item.astype(float).filled(np.nan)
+        return np.ma.filled(item.astype(float), np.nan)
     if hasattr(item, "detach"):
         item = item.detach().cpu()
         item = item.double() if item.is_floating_point() else item

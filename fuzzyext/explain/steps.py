@@ -11,9 +11,9 @@ from fuzzyext.readers import Samples
 DAY = 86_400
 UNITS = {"year": 365.25 * DAY, "day": DAY, "hour": 3_600, "minute": 60, "second": 1}
 _ROUND_SECONDS = [n * unit for unit in (1, 60) for n in (1, 2, 5, 10, 15, 30)]
-_ROUND_SECONDS += [n * 3_600 for n in (1, 2, 3, 6, 12, 24, 48, 168)]
+_ROUND_SECONDS += [n * 3_600 for n in (1, 2, 3, 6, 12)] + [n * DAY for n in (1, 2, 7, 14, 28, 91)]
 MOST_TICKS = 7
-_AXIS_LETTERS = 42  # that fit below a small picture
+_AXIS_LETTERS = 45  # that fit below a small picture
 
 
 class Steps(NamedTuple):
@@ -64,7 +64,9 @@ def steps_of(samples: Samples, n_steps: int) -> Steps:
         return Steps(_dates(steps), seconds)
     form = seconds and _shared_form(samples.starts, seconds, steps[-1].total_seconds())
     if form and samples.starts is not None:
-        return Steps(list((samples.starts[0] + steps).strftime(form)), seconds)
+        start = samples.starts[0].replace(month=1) if "day" in form else samples.starts[0]
+        names = pd.Series((start + steps).strftime(form))  # a leap year has one day more
+        return Steps(list(names.mask(names.duplicated(), names + ", next year")), seconds)
     unit = _unit(steps[-1].total_seconds() / 4)
     short = {"minute": "min"}.get(unit, unit[0])
     return Steps([f"+{s / UNITS[unit]:.6g} {short}" for s in steps.total_seconds()], seconds)

@@ -8,6 +8,7 @@ from scipy import fft
 
 from fuzzyext.explain.contrasts import TELLING, Contrasts, Phrase, densest_range
 from fuzzyext.explain.numbers import (
+    against,
     deviation,
     mean,
     median,
@@ -71,7 +72,7 @@ class SeriesWords:
     ) -> None:
         self.labels, self.steps, n_clusters = labels, steps, model.n_clusters_
         self.by_shape, self.detrended = model.scale == "series", model.detrend
-        self.telling_step = TELLING if model.aligned_ else PLAIN_STEP
+        self.aligned = model.aligned_
         z, n_steps = standardised(x), x.shape[2]
         time = np.arange(n_steps) + 0 * z
         lengths = np.fmax.reduce(time, axis=2) + 1
@@ -116,7 +117,12 @@ class SeriesWords:
             ("level", self.level, "low middling high", LEAST_LEVEL),
             ("swings", self.size, "small middling large", LEAST_SWINGS),
         ):
-            values = np.r_[quantiles(measure.values[:, c], [0.25, 0.75]), measure.medians(k, c)]
+            is_middling = abs(measure.lead[k, c]) < TELLING
+            values = (
+                quantiles(measure.values[:, c], [0.25, 0.75])
+                if is_middling
+                else measure.medians(k, c)
+            )
             if not self.by_shape and np.ptp(values) > least * median(self.size.values[:, c]):
                 found[name] = measure.phrase(k, c, name, words)
         straight = max(median(self.straightness[rows, c]) for rows in (own, ~own))
@@ -128,7 +134,8 @@ class SeriesWords:
             text = f"repeats every {self.steps.duration(np.sqrt(low * high))}"
             found["period"] = Phrase(2 * lead, text)
         low, high, lead = densest_range(self.peaks[:, c], own)
-        if low > 0 and high < n_steps - 1 and high - low <= n_steps / 4:
+        is_inside = low > 0 and high < n_steps - 1
+        if is_inside and high - low <= n_steps / 4 and (self.aligned or own.sum() >= 10):
             found["peak"] = Phrase(1.5 * lead, f"peaks {self.steps.at(int(low), int(high))}")
         found |= self._stretches(k, c)
         if self.by_shape and "peak" in found and found["peak"].strength >= TELLING:
@@ -140,7 +147,7 @@ class SeriesWords:
         leads = self.curves.lead[k].reshape(self.peaks.shape[1], -1)[c]
         n = max(np.sum(self.labels == k), 1)
         by_chance = 2.3 * np.sqrt(1 / n + 1 / max(len(self.labels) - n, 1))  # 4 standard errors
-        least = max(self.telling_step, min(by_chance, 0.99))
+        least = np.clip(by_chance, TELLING, 0.99) if self.aligned else max(by_chance, PLAIN_STEP)
         for word, lead in (("high", leads), ("low", -leads)):
             top, is_weak = lead.argmax(), lead < 0.85 * lead.max()
             first = np.flatnonzero(np.r_[True, is_weak[:top]])[-1]
@@ -150,9 +157,7 @@ class SeriesWords:
             text = f"{word} {self.steps.at(first * self.stride, last * self.stride)}"
             if not self.by_shape:
                 columns = slice(c * len(lead) + first, c * len(lead) + last + 1)
-                text += " ({} against {})".format(
-                    *map(short_number, self.curves.medians(k, columns))
-                )
+                text += f" ({against(*self.curves.medians(k, columns))})"
             yield word, Phrase(0.95 * lead[top], text)
 
 

@@ -3,7 +3,7 @@ that it stays text, and stays legible at any width."""
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -186,7 +186,8 @@ def heatmap(e: Explanation) -> str:
 def fit_charts(model: Any) -> dict[str, Chart]:
     charts = {}
     if stages := list(layouts.loss_stages(model.history_).values()):
-        charts["loss"] = chart = Chart(*map(np.concatenate, zip(*stages, strict=True)))
+        steps, losses = np.hstack(stages)
+        charts["loss"] = chart = Chart(steps, losses)
         for (x, y), color in zip(stages, (INK, "#0891b2"), strict=False):
             chart.line(y, "bold", color, x)
     if len(sizes := np.array(model.history_.get("core_sizes", []))) > 1:
@@ -259,7 +260,7 @@ def _ticks(low: float, high: float) -> dict[float, str]:
     return {x: f"{x:,.{places}f}" if is_plain else f"{x:.4g}" for x in values.tolist()}
 
 
-def _runs(steps: np.ndarray, values: np.ndarray) -> Iterator[Sequence[int]]:
+def _runs(steps: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
     """The stretches of these steps that have values."""
     for run in np.split(steps, np.flatnonzero(np.diff(np.isnan(values[steps]))) + 1):
         if len(run) and not np.isnan(values[run[0]]):

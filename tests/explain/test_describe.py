@@ -6,7 +6,7 @@ import torch
 import fuzzyext
 from fuzzyext import DAFC, FCACC, FuzzyCMeans, describe
 from fuzzyext.explain import Explanation
-from fuzzyext.readers import read_series, read_vectors
+from fuzzyext.readers import Samples, read_series, read_vectors
 
 pytestmark = pytest.mark.filterwarnings("ignore:the level or size")
 
@@ -88,6 +88,13 @@ def test_named_columns(model, customers):
     assert list(found["complaint"]) == ["private a", "private b", "(missing)"]
     with pytest.raises(ValueError, match="by `plna`.*`plan`"):
         describe(model, samples, "plna")
+
+
+def test_a_rare_label_among_many_is_named():
+    X = noise(120, 1) + 50 * (np.arange(120) >= 116)[:, None]
+    samples = Samples(X, range(120), labels=np.repeat([f"c{i:02}" for i in range(30)], 4))
+    context = describe(FuzzyCMeans(2, init=[[0], [50]]).fit(X), samples)["context"]
+    assert context[1] == "label: c29 (100% against 0%)"
 
 
 def test_values_to_break_down_by_follow_the_index(model, customers):

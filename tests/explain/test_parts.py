@@ -17,6 +17,7 @@ from fuzzyext.readers import Samples, read_series
         ("D", 70, "7D", "Tue", ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]),
         ("h", 1680, "7D", "Mon 01:00", ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]),
         ("MS", 60, "1Y", "Feb", ["Jan", "Apr", "Jul", "Oct"]),
+        ("D", 1100, "1Y", "02 Jan", ["01 Jan", "01 Apr", "01 Jul", "30 Sep", "30 Dec"]),
         ("min", 900, "90min", "+1 min", ["+0 min", "+30 min", "+60 min"]),
         ("MS", 36, None, "2024-02", ["2024-01", "2025-01", "2026-01"]),
         ("YS", 4, None, "2025", ["2024", "2025", "2026", "2027"]),
@@ -33,6 +34,11 @@ def test_steps_are_named_by_the_clock(freq, periods, window, second, ticks):
 def test_ticks_drop_what_all_headings_share():
     steps = steps_of(Samples([], [], steps=pd.Index(["cdc28_0", "cdc28_10", "cdc28_20"])), 3)
     assert steps.ticks() == {0: "0", 1: "10", 2: "20"} and steps.at(1, 1) == "at cdc28_10"
+
+
+def test_close_numbers_get_more_digits():
+    assert numbers.against(1013.21, 1013.43) == "1,013.2 against 1,013.4"
+    assert numbers.against(0.12345, 5432.1) == "0.123 against 5,432"
 
 
 def test_quantiles_leave_out_nan():
@@ -67,6 +73,8 @@ def test_good_values_lie_on_both_sides():
     assert other_k.good_values({2: 0.1, 3: 0.2, 4: 1, 5: 0.9, 6: 0.5, 7: 0.8}, 4) == [3, 5, 7]
 
 
-def test_the_map_keeps_neighbours_together():
+@pytest.mark.parametrize("exact_points", [100, 300])
+def test_the_map_keeps_neighbours_together(monkeypatch, exact_points):
+    monkeypatch.setattr(layouts, "EXACT_POINTS", exact_points)
     X = load_digits().data[:300]
     assert trustworthiness(X, layouts.cluster_map(X, np.ones((300, 1))).places) > 0.98
