@@ -35,6 +35,7 @@ SAMPLE_SIZE = 10_000
 MAX_CLUSTERS = 1_000
 # These settings do not change what a fit computes.
 INCIDENTAL = ("callback", "checkpoint", "device", "verbose")
+TRAINED = ("encoder_", "history_", "alignment_")  # what `recluster` keeps
 
 
 class DeepClusterer(FuzzyClusterer):
@@ -81,7 +82,8 @@ class DeepClusterer(FuzzyClusterer):
         rows = bounded_rows(len(data), SAMPLE_SIZE, seed, known)
 
         with self._working():
-            learner = self._learner(data, rows, candidates, seed, device)
+            draft = self._draft()
+            learner = draft._learner(data, rows, candidates, seed, device)
             if isinstance(learner, Embedded):
                 embedded, choice, history = learner, None, no_history()
             else:
@@ -92,7 +94,7 @@ class DeepClusterer(FuzzyClusterer):
                 with bar:
                     embedded = loop.run(bar, checkpoint, self.callback)
                 choice, history = loop.choice, loop.history()
-            draft = self._draft(encoder_=moved(embedded.encoder, "cpu"), history_=history)
+            draft.encoder_, draft.history_ = moved(embedded.encoder, "cpu"), history
             partitioner = Partitioner(embedded.embedding, seed)
             choice = choice or partitioner.choose(candidates)
             results = draft._cluster(data, rows, embedded.embedding, partitioner, choice, known)
@@ -111,7 +113,7 @@ class DeepClusterer(FuzzyClusterer):
         raise NotImplementedError
 
     def _training_data(self, X: Any) -> Any:
-        """The same, for input that may be a reader's samples."""
+        """The same for the input of ``fit``. A reader's samples hold more than their data."""
         return self._read(unwrapped(X))
 
     def _learner(
@@ -119,7 +121,8 @@ class DeepClusterer(FuzzyClusterer):
     ) -> Learner | Embedded:
         """Set up training, or embed at once if there is nothing to train.
 
-        ``rows`` are the sorted rows of ``data`` to partition.
+        ``rows`` are the sorted rows of ``data`` to partition. This runs on a draft, and may set
+        fitted attributes.
         """
         raise NotImplementedError
 
@@ -159,7 +162,7 @@ class DeepClusterer(FuzzyClusterer):
         candidates = self._candidates(data, known)
         with self._working():
             rows, embedding = self._sampled(data, known)
-            draft = self._draft(encoder_=self.encoder_, history_=self.history_)
+            draft = self._draft(**{n: v for n, v in vars(self).items() if n in TRAINED})
             partitioner = Partitioner(embedding, checks.resolve_seed(self.random_state))
             choice = partitioner.choose(candidates)
             results = draft._cluster(data, rows, embedding, partitioner, choice, known)

@@ -35,9 +35,13 @@ class Series:
     """Checked series. The caller's arrays are neither copied whole nor changed.
 
     ``n_channels`` is that of a fitted model, and settles which axis holds the channels.
+    ``has_clock`` says whether a step is the same time in every series, if that is known.
     """
 
-    def __init__(self, X: Any, n_channels: int | None = None) -> None:
+    def __init__(
+        self, X: Any, n_channels: int | None = None, has_clock: bool | None = None
+    ) -> None:
+        self.has_clock = has_clock
         if hasattr(X, "dtypes") and hasattr(X, "iloc") and X.ndim == 1 and X.dtype == object:
             X = list(X)
         ragged = isinstance(X, list | tuple) or (
@@ -105,6 +109,12 @@ def _with_channels(x: Any, ndim: int) -> np.ndarray:
         x = x.detach().cpu()
         x = (x.float() if x.dtype == torch.bfloat16 else x).numpy()
     elif hasattr(x, "iloc"):
+        for name, dtype in x.dtypes.items() if x.ndim == 2 else ():
+            if dtype.kind not in "biuf" and not (isinstance(dtype, np.dtype) and dtype.kind == "O"):
+                raise ValueError(
+                    f"series must hold real numbers, and column `{name}` does not. For a table "
+                    "with ids or times, pass fuzzyext.readers.read_series(frame)"
+                )
         x = x.to_numpy(na_value=np.nan) if x.isna().any(axis=None) else x.to_numpy()
     x = x if isinstance(x, np.ma.MaskedArray) else np.asarray(x)
     if x.ndim not in (ndim - 1, ndim):

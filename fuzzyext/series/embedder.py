@@ -10,7 +10,7 @@ import torch
 from fuzzyext.deep.learner import Embedded
 from fuzzyext.deep.projection import Features, Part, Projection, principal_part
 from fuzzyext.records import moved
-from fuzzyext.series.alignment import profiles_are_clearer
+from fuzzyext.series.alignment import Alignment, asked_for, decide
 from fuzzyext.series.data import Series
 from fuzzyext.series.encoder import SeriesEncoder
 from fuzzyext.series.filters import differences, draw_filters
@@ -21,7 +21,9 @@ from fuzzyext.series.scaling import CPU, Scaled, Scaling
 REACH = 2.0
 LOCAL_REACH = 0.25
 FILTERS = {"values": 256, "differences": 128}
-WEIGHTS = {"output": 0.5, "blocks": 0.7, "values": 1.3, "differences": 1.0, "profile": 3.7}
+WEIGHTS = {"output": 0.5, "blocks": 0.7, "values": 1.3, "differences": 1.0}
+CURVE_WEIGHTS = {"none": {}, "steady": {"profile": 0.75, "shape": 1.5}, "full": {"profile": 3.7}}
+CURVES = ("profile", "shape")
 WHITEN = 0.3
 
 
@@ -41,8 +43,8 @@ class Embedder:
 
     def with_fixed_parts(
         self, use_filters: bool, aligned: bool | str, candidates: list[int], seed: int
-    ) -> "Embedder":
-        """An embedder with random filters, and with the profile if position in time matters."""
+    ) -> tuple["Embedder", Alignment]:
+        """An embedder with random filters, and with the curves if position in time matters."""
         filters = {}
         if use_filters or aligned == "auto":
             sample = self.encoder.scaling(self.data.probe(self.rows, seed), CPU).batch
@@ -57,16 +59,21 @@ class Embedder:
         encoder = self.encoder._replace(filters=moved(filters, self.device), span=span)
         parts, offsets = _fitted(self._collect(encoder.fixed_features))
 
+        alignment = asked_for(aligned)
         if aligned == "auto":
-            others = torch.cat([parts[name].scaled(offsets[name]) for name in filters], 1)
-            if not profiles_are_clearer(offsets["profile"], others, candidates):
-                encoder = encoder._replace(span=0)
-        encoder = encoder if use_filters else encoder._replace(filters={})
-        names = [*encoder.filters, *["profile"] * (encoder.span > 0)]
+            patterns = torch.cat([parts[name].scaled(offsets[name]) for name in filters], 1)
+            alignment = decide(
+                self.data, offsets["profile"], offsets["shape"], patterns, candidates
+            )
+        weights = CURVE_WEIGHTS[alignment.weight]
         embedder = copy.copy(self)
-        embedder.encoder, embedder.parts = encoder, {name: parts[name] for name in names}
-        embedder.offsets = {name: offsets[name] for name in names}
-        return embedder
+        embedder.encoder = encoder._replace(
+            filters=encoder.filters if use_filters else {}, span=span if weights else 0
+        )
+        embedder.parts = {name: parts[name] for name in embedder.encoder.filters}
+        embedder.parts |= {name: parts[name]._replace(weight=w) for name, w in weights.items()}
+        embedder.offsets = {name: offsets[name] for name in embedder.parts}
+        return embedder, alignment
 
     def embed(self, weights: Weights | None) -> Embedded:
         """Without fixed parts, the embedding is the network's pooled output."""
@@ -98,17 +105,21 @@ class Embedder:
 def _fitted(features: Features) -> tuple[dict[str, Part], Features]:
     """The part for each kind of features, and their offsets under it.
 
-    The profile keeps its own geometry, since its weak components are noise. The root of a filter's
+    The curves keep their own geometry, since their weak components are noise. The root of a filter's
     share lets rare events count.
     """
     parts = {
         name: principal_part(
             values,
-            WEIGHTS[name],
-            standardize=name not in ("output", "profile"),
-            whiten=0 if name == "profile" else WHITEN,
+            WEIGHTS.get(name, 1.0),
+            standardize=name not in ("output", *CURVES),
+            whiten=0 if name in CURVES else WHITEN,
             power=0.5 if name in FILTERS else 1.0,
         )
         for name, values in features.items()
     }
-    return parts, {name: part.offsets(features[name]) for name, part in parts.items()}
+    offsets = {name: part.offsets(features[name]) for name, part in parts.items()}
+    if "shape" in parts:  # already of one size, so a shape near the mean stays near it
+        size = max(float(offsets["shape"].square().sum(1).mean().sqrt()), parts["shape"].floor)
+        parts["shape"] = parts["shape"]._replace(floor=size, limit=size)
+    return parts, offsets

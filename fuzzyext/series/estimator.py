@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 
+from fuzzyext.base import unwrapped
 from fuzzyext.deep.clustering import PLAIN_M, Clustering
 from fuzzyext.deep.estimator import DeepClusterer
 from fuzzyext.deep.learner import Embedded
@@ -34,8 +35,9 @@ class FCACC(DeepClusterer):
     of fixed random kernels, are clustered through their neighbour graph. The surest members of each
     cluster then guide further training.
 
-    Series are an array [N, T] or [N, C, T], or a list of arrays [T_i] or [C, T_i]. NaN marks a
-    missing value, which is interpolated, and trailing NaN is padding.
+    Series are an array [N, T] or [N, C, T], a list of arrays [T_i] or [C, T_i], a DataFrame with
+    one in each row, or a reader's ``Samples``. NaN marks a missing value, which is interpolated,
+    and trailing NaN is padding.
 
     Parameters
     ----------
@@ -51,9 +53,11 @@ class FCACC(DeepClusterer):
         scales each series by itself, so that only shape counts.
     detrend : bool, default=False
         Subtract each series' straight-line trend.
-    aligned : bool or "auto", default="auto"
-        Whether position in time matters, as the hour does in a daily curve. "auto" takes it to
-        matter where the curves, compared step by step, fall into clearly better groups.
+    aligned : bool, "clock" or "auto", default="auto"
+        Whether position in time matters, as the hour does in a daily curve. True compares the
+        curves mainly step by step, and "clock" does so beside their patterns. "auto" takes "clock"
+        for short series and those whose input shows a shared clock, unless the groups are clearly
+        better another way.
     random_kernels : bool, default=True
         Join the learned features with those of fixed random kernels.
     m : float or "auto", default="auto"
@@ -123,12 +127,13 @@ class FCACC(DeepClusterer):
     """
 
     encoder_: SeriesEncoder
+    alignment_: str = ""
 
     _parameter_constraints: dict[str, Any] = {
         **DeepClusterer._parameter_constraints,
         "preset": [StrOptions({"default", "fast", "paper"})],
         "scale": [StrOptions({"dataset", "series", "none"})],
-        "aligned": ["boolean", StrOptions({"auto"})],
+        "aligned": ["boolean", StrOptions({"auto", "clock"})],
         "batch_size": [Interval(Integral, 1, None, closed="left")],
         "learning_rate": [None, Interval(Real, 0, None, closed="neither")],
         "mix": [None, SHARE],
@@ -195,17 +200,13 @@ class FCACC(DeepClusterer):
     def aligned_(self) -> bool:
         return self.encoder_.span > 0
 
-    @property
-    def alignment_(self) -> str:
-        return alignment.in_words(self.aligned, self.encoder_)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
 
-    def _read(self, X: Any) -> Series:
-        return Series(X)
+    def _training_data(self, X: Any) -> Series:
+        return Series(unwrapped(X), has_clock=alignment.shows_clock(X))
 
     def _prepare(self, X: Any) -> Series:
         fitted = len(self.encoder_.scaling.center)
@@ -229,10 +230,12 @@ class FCACC(DeepClusterer):
             )
         scaling = fit_scaling(data, rows, self.scale, bool(self.detrend), seed)
         embedder = Embedder(data, rows, scaling, device)
+        chosen = alignment.Alignment("none", "the paper's method knows no clock")
         if self.preset != "paper":
-            embedder = embedder.with_fixed_parts(
+            embedder, chosen = embedder.with_fixed_parts(
                 self.random_kernels, self.aligned, candidates, seed
             )
+        self.alignment_ = chosen.in_words()
         if self.preset == "fast":
             return embedder.embed(None)
         recipe = self._recipe(len(rows), int(data.lengths[rows].max()))

@@ -8,12 +8,17 @@ from fuzzyext.series.data import Batch
 
 MAX_SEGMENTS = 256
 PROFILE_VALUES = 2_048
+FLAT = 1e-4  # a size below this share of the level is rounding, and no shape
 
 
 def profile_features(batch: Batch, span: int) -> Features:
-    """The profile of the first ``span`` steps."""
+    """The profile of the first ``span`` steps, and its shape: the same without level and size."""
     segments = min(span, MAX_SEGMENTS, max(PROFILE_VALUES // batch.values.shape[1], 8))
-    return {"profile": profile(batch, span, segments)}
+    profiles = profile(batch, span, segments)
+    channels = profiles.view(len(profiles), -1, segments)
+    shapes = (channels - channels.nanmean(2, keepdim=True)).flatten(1)
+    sizes, levels = (x.square().nanmean(1, keepdim=True).sqrt() for x in (shapes, profiles))
+    return {"profile": profiles, "shape": shapes / (sizes + FLAT * levels).clamp(min=1e-30)}
 
 
 def profile(batch: Batch, span: int | Tensor, segments: int) -> Tensor:
