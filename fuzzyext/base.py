@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from typing_extensions import Self
 
+import fuzzyext
 from fuzzyext import checks, records
 from fuzzyext.columns import Column, stack
 from fuzzyext.fcm.ranks import Ranks
@@ -201,6 +202,14 @@ class FuzzyClusterer(
         with own_modes(torch.device("cpu")):
             _finite(self.clusters_.assess(self._blank_point(), self.m_)[0])
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows: a summary once fitted, and before that scikit-learn's diagram."""
+        return fuzzyext.report.summary(self) if "clusters_" in vars(self) else super()._repr_html_()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": self._repr_html_()} if "text/html" in bundle else bundle
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__().items()
         return {n: v.cpu() if isinstance(v, Tensor) else v for n, v in state if n != "_cache"}
@@ -254,6 +263,10 @@ class FuzzyClusterer(
         """Label ``points`` afresh, as ``fit`` would."""
         return kmeans(points, n_clusters, seed)[1]
 
+    def _plain(self, X: Any) -> Any:
+        """New samples in a form that ``_prepare`` takes."""
+        return unwrapped(X)
+
     def _as_embedding(self, points: Tensor) -> Tensor:
         """The points in a space where they have about unit length."""
         return points
@@ -272,7 +285,7 @@ class FuzzyClusterer(
 
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self._prepare(unwrapped(X))
+        return self._prepare(self._plain(X))
 
     def _draft(self, **fitted: Any) -> Self:
         """A copy with these fitted attributes and no others."""

@@ -98,6 +98,8 @@ class DeepClusterer(FuzzyClusterer):
             partitioner = Partitioner(embedded.embedding, seed)
             choice = choice or partitioner.choose(candidates)
             results = draft._cluster(data, rows, embedded.embedding, partitioner, choice, known)
+            if not known:
+                draft._review(data, rows, results.labels[rows])
         return self._commit(draft, results, choice.warning)
 
     def transform(self, X: Any) -> np.ndarray:
@@ -189,8 +191,6 @@ class DeepClusterer(FuzzyClusterer):
         results = self._results(data, rows, embedding)
         if known:
             self.cluster_names_, self.conflicts_ = known.outcome(cluster_labels, results.labels)
-        else:
-            self._review(data, rows, results.labels[rows])
         return results
 
     def _results(self, data: Any, rows: np.ndarray, embedding: Tensor) -> Labelled:

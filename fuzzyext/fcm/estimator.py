@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
@@ -16,7 +17,7 @@ from torch import Tensor
 from tqdm import tqdm
 from typing_extensions import Self
 
-from fuzzyext import checks
+from fuzzyext import categories, checks
 from fuzzyext.base import FuzzyClusterer, Labelled, bounded_rows, unwrapped
 from fuzzyext.columns import stack
 from fuzzyext.fcm import choose, solver, tables
@@ -29,6 +30,7 @@ from fuzzyext.fcm.solver import Run
 from fuzzyext.fcm.tables import Table
 from fuzzyext.fcm.wild import wild_rows
 from fuzzyext.ops import fcm_distances, fcm_memberships
+from fuzzyext.readers import Samples
 from fuzzyext.steering.known import Known, read_known
 from fuzzyext.steering.propagation import kernel_features
 from fuzzyext.steering.tables import guided_centers
@@ -94,7 +96,10 @@ class FuzzyCMeans(FuzzyClusterer):
         ``history_["objective"]`` lists the objective after each iteration at ``m_``.
     k_scores_ : dict
         The score of each K that was tried; higher is better. Empty for a fixed K.
-    mean_, scale_ : ndarray of shape (D,), or None without ``standardize``
+    mean_, scale_ : ndarray of shape (D,), or None without ``standardize`` or categories
+    categories_ : dict or None
+        The share of each category of each text column. Each category is one of the last of the D
+        columns, and a text column weighs as much as the average numeric one.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (D,)
         Only if ``X`` had column names.
@@ -113,6 +118,7 @@ class FuzzyCMeans(FuzzyClusterer):
     cluster_centers_: Annotated[np.ndarray, "K D"]
     mean_: Annotated[np.ndarray, "D"] | None
     scale_: Annotated[np.ndarray, "D"] | None
+    categories_: categories.Categories | None = None
     n_iter_: int
     n_features_in_: int
     feature_names_in_: Annotated[np.ndarray, "D", str]
@@ -147,7 +153,7 @@ class FuzzyCMeans(FuzzyClusterer):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, known: Any = None) -> Self:
-        """Find the centres of ``X`` [N, D]: an array, DataFrame, tensor or memory map.
+        """Find the centres of ``X`` [N, D]: an array, DataFrame, tensor, memory map or ``Samples``.
 
         ``y`` is ignored. A row with ``sample_weight`` 2 counts as two rows. Rows with a wild value
         are labelled, but move neither the scaling nor the centres.
@@ -157,11 +163,11 @@ class FuzzyCMeans(FuzzyClusterer):
         """
         ranks = self._ranks()
         table, weight, init, columns = ranks.together(lambda: self._check_fit(X, sample_weight))
-        options = self._check_shards(table, weight, init, ranks)
+        options = self._check_shards(table, weight, init, columns["categories_"], ranks)
         known = read_known(known, len(table), ranks)
         options = known.candidates(options, self.n_clusters) if known else options
         with self._working():
-            rows, unit = self._rows(table, weight, init, ranks)
+            rows, unit = self._rows(table, weight, init, columns["categories_"], ranks)
             start = None if init is None else rows.like(init.values).take(slice(None))
             run, choice = self._solve(rows, options, start)
             if known:
@@ -205,6 +211,16 @@ class FuzzyCMeans(FuzzyClusterer):
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+    def _plain(self, X: Any) -> Any:
+        if isinstance(X, Samples) and _listed(X.plan.categories) != _listed(self.categories_):
+            raise ValueError(
+                "these samples do not have the model's categories: read them with "
+                "like=, and the settings of the training samples"
+            )
+        if self.categories_ and isinstance(X, pd.DataFrame):
+            return categories.encoded(X, self.categories_)
+        return unwrapped(X)
 
     def _prepare(self, X: Any) -> Rows:
         if hasattr(X, "columns"):  # wrong names explain more than the NaN they may bring
@@ -253,7 +269,12 @@ class FuzzyCMeans(FuzzyClusterer):
         return torch.zeros(1, self.n_features_in_, dtype=torch.float64)
 
     def _rows(
-        self, table: Table, weight: Tensor | None, init: Table | None, ranks: Ranks
+        self,
+        table: Table,
+        weight: Tensor | None,
+        init: Table | None,
+        found: categories.Categories | None,
+        ranks: Ranks,
     ) -> tuple[Rows, float]:
         """The rows to solve, with weights of at most 1 so that float32 can hold their sums; and
         what such a weight of 1 stands for."""
@@ -265,6 +286,10 @@ class FuzzyCMeans(FuzzyClusterer):
             if not any(ranks.gather(bool(tame.any()))):
                 tame = weight
         scaling = tables.standard_scaling(table, tame, ranks) if self.standardize else None
+        if found:
+            scaling = _with_categories(
+                scaling, tables.column_moments(table.values, tame, ranks)[1], found
+            )
         weight, unit = weight if init else tame, 1.0  # given centres may be meant for wild rows
         if weight is not None:
             unit = max(ranks.gather(float(weight.max()) if len(weight) else 0.0))
@@ -329,21 +354,32 @@ class FuzzyCMeans(FuzzyClusterer):
     ) -> tuple[Table, Tensor | None, Table | None, dict[str, Any]]:
         """Check this rank's input. Returns it with the given centres and the columns' names."""
         self._check_settings()
+        found = X.plan.categories if isinstance(X, Samples) else None
+        if names := categories.text_columns(X):
+            found = categories.find_categories(X, names)
+            X = categories.encoded(X, found)
         X = unwrapped(X)
         table = tables.check_table(X, allow_empty=self.distributed)
         blank = self._draft()
         validate_data(blank, X if hasattr(X, "columns") else table.values, skip_check_array=True)
         columns = {name: value for name, value in vars(blank).items() if name.endswith("_in_")}
+        columns["categories_"] = found
         init = None if isinstance(self.init, str) else tables.check_table(self.init, "init")
         return table, checks.check_weights(weight, len(table)), init, columns
 
     def _check_shards(
-        self, table: Table, weight: Tensor | None, init: Table | None, ranks: Ranks
+        self,
+        table: Table,
+        weight: Tensor | None,
+        init: Table | None,
+        found: categories.Categories | None,
+        ranks: Ranks,
     ) -> list[int]:
         """Check what depends on all ranks' input, and return the values of K to try."""
         n_features = table.values.shape[1]
         settings = {
             "the number of columns": n_features,
+            "the categories": _listed(found),
             "whether sample_weight is given": weight is not None,
             **self._settings(),
         }
@@ -411,3 +447,18 @@ class FuzzyCMeans(FuzzyClusterer):
         finally:
             if bar is not None:
                 bar.close()
+
+
+def _listed(found: categories.Categories | None) -> list[list[str]]:
+    return [list(shares) for shares in (found or {}).values()]
+
+
+def _with_categories(
+    scaling: tuple[Tensor, Tensor] | None, deviations: Tensor, found: categories.Categories
+) -> tuple[Tensor, Tensor]:
+    """A scaling under which each text column has the mean variance of the numeric ones."""
+    mean, scale = scaling or (torch.zeros_like(deviations), torch.ones_like(deviations))
+    own = torch.from_numpy(categories.scales(found))
+    numeric = (deviations / scale)[: -len(own)]
+    scale[-len(own) :] = own / numeric[numeric > 0].square().mean().sqrt().nan_to_num(1)
+    return mean, scale

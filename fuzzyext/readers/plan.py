@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from fuzzyext.categories import Categories
+
 CHOICES = {
     "layout": ("rows", "columns", "long"),
     "start": ("shared", "own", "daily"),
@@ -94,6 +96,7 @@ class Plan(Options):
     data: Sequence[str] | None = None  # the columns that hold features, channels or steps
     n_channels: int | None = None
     medians: Sequence[float] | None = None  # that fill each feature's gaps
+    categories: Categories | None = None  # of the text columns among the features
     origin: float | None = None  # the time of the first step, or at which windows begin
     span: float | None = None  # how long the series run from there
     utc_offset: float | None = None  # of the local clock at the origin, in seconds

@@ -6,18 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fuzzyext.categories import encoded, find_categories
 from fuzzyext.readers import arrays, tagged
+from fuzzyext.readers.cells import Kind
 from fuzzyext.readers.files import reading, suffix_of
 from fuzzyext.readers.plan import CLOCK_OPTIONS, Options, Plan
 from fuzzyext.readers.roles import Roles
 from fuzzyext.readers.rows import read_rows
 from fuzzyext.readers.samples import Samples, counted, listed
+from fuzzyext.readers.table import Table
 
 _MOST_ROWS_SKIPPED = 0.2
 
 
 def read_vectors(path: Any, *, like: dict[str, Any] | None = None, **options: Any) -> Samples:
     """Read the rows of a file or a DataFrame as vectors [N, D]. The arguments are `read_series`'s.
+
+    A text column named in ``keep`` or ``columns`` becomes a column of 0 and 1 for each category.
 
     Examples
     --------
@@ -35,12 +40,36 @@ def read_vectors(path: Any, *, like: dict[str, Any] | None = None, **options: An
         else:
             roles = Roles(tagged.open_any(source, earlier.with_options(given), earlier))
             roles.find_row_id()
-            samples = read_rows(roles.table, roles.plan(None))
+            plan = roles.plan(None)
+            texts = _text_features(roles.table, plan)
+            numbers = [name for name in plan.data or () if name not in texts]
+            samples = read_rows(roles.table, replace(plan, data=numbers))
             roles.account(samples)
             _features(samples)
+            samples = _with_categories(samples, texts, earlier) if texts else samples
         samples = _without_gaps(samples)
     size = f"{counted(len(samples), 'row')}, {counted(samples.data.shape[1], 'column')}"
     return samples.summed_up(size)
+
+
+def _text_features(table: Table, plan: Plan) -> list[str]:
+    table.kinds |= dict.fromkeys(
+        filter(None, map(table.find, table.earlier.categories or ())), Kind.TEXT
+    )
+    return [name for name in plan.data or () if table.kinds[name] == Kind.TEXT]
+
+
+def _with_categories(samples: Samples, names: list[str], earlier: Plan) -> Samples:
+    """Add a column of 0 and 1 for each category of these text columns."""
+    text = pd.DataFrame(samples.extra).reindex(columns=names)
+    known = {name.casefold(): shares for name, shares in (earlier.categories or {}).items()}
+    found = {n: known.get(n.casefold()) or find_categories(text, [n])[n] for n in names}
+    more = encoded(text, found)
+    samples.notes.append(f"Used as categories: {listed(names)}.")
+    samples.plan = replace(
+        samples.plan, data=[*(samples.plan.data or ()), *names], categories=found
+    )
+    return replace(samples, data=np.hstack([samples.data, more]), columns=[*samples.columns, *more])
 
 
 def _features(samples: Samples) -> None:

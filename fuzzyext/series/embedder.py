@@ -105,8 +105,8 @@ class Embedder:
 def _fitted(features: Features) -> tuple[dict[str, Part], Features]:
     """The part for each kind of features, and their offsets under it.
 
-    The curves keep their own geometry, since their weak components are noise. The root of a filter's
-    share lets rare events count.
+    The curves keep their own geometry, since their weak components are noise. The root of a
+    filter's share lets rare events count.
     """
     parts = {
         name: principal_part(
