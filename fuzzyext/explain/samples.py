@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyext import axes
+from fuzzyext import axes, shades
 from fuzzyext.readers import Samples
 
 
@@ -23,6 +23,8 @@ def take(X: Any, index: Any) -> np.ndarray:
     item = X.iloc[index] if hasattr(X, "iloc") else X[index]
     if isinstance(item, tuple):  # a torchvision data set gives (image, label)
         item = item[0]
+    if hasattr(item, "getbands"):
+        item = shades.plain(item)
     if hasattr(item, "iloc"):
         return item.to_numpy(float, na_value=np.nan)
     if np.ma.isMaskedArray(item):
@@ -59,20 +61,16 @@ def series_of(X: Any, rows: Iterable[int], n_channels: int | None = None) -> np.
 
 
 def pixels_of(X: Any, row: int) -> np.ndarray:
-    """One image as [H, W, C], in its own units."""
+    """One image as [C, H, W], in its own units."""
     image = take(X, int(row))
     is_last = axes.image_channels_last(image.shape)
-    return image if is_last else np.array(image, ndmin=3).transpose(1, 2, 0)
+    return image.transpose(2, 0, 1) if is_last else np.array(image, ndmin=3)
 
 
 def images_of(X: Any, rows: Iterable[int]) -> list[np.ndarray]:
-    """Some images as uint8 [H, W, 3]. Those that were not uint8 share one scale."""
+    """Some images as uint8 [H, W, 3]. Those in other units share a scale with the rest of ``X``."""
     images = [pixels_of(X, row) for row in rows]
-    images = [image[..., :3] if image.shape[2] >= 3 else image[..., [0, 0, 0]] for image in images]
-    if all(image.dtype == np.uint8 for image in images):
-        return images
-    # Percentiles, so that a hot pixel does not turn the rest black.
-    values = np.concatenate([image.ravel()[:: image.size // 4096 + 1] for image in images])
-    low, high = np.quantile(values.astype(float), [0.002, 0.998])
-    low, high = (low, high) if low < high else (float(values.min()), float(values.max()))
-    return [((x - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8) for x in images]
+    if any(image.dtype != np.uint8 for image in images):
+        others = [pixels_of(X, row) for row in range(0, len(X), len(X) // 32 + 1)]
+        images = list(map(shades.Shades.measure(images + others).bytes, images))
+    return [(x[:3] if len(x) >= 3 else x[[0, 0, 0]]).transpose(1, 2, 0) for x in images]

@@ -18,6 +18,7 @@ from fuzzyext.explain.numbers import (
     standardised,
 )
 from fuzzyext.explain.steps import Steps
+from fuzzyext.shades import Shades
 
 MOST_PHRASES = 4
 # A period is named if it holds this share of a series' variance over this many cycles.
@@ -48,10 +49,14 @@ def about_columns(contrasts: Contrasts, cluster: int, names: Sequence[str]) -> I
 
 
 def image_measures(images: Sequence[np.ndarray]) -> tuple[np.ndarray, list[str]]:
-    """A few measures [n, D] of images [H, W, C], with their names."""
-    thinned = (x[:: len(x) // 32 + 1, :: x.shape[1] // 32 + 1].astype(float) for x in images)
-    n_channels, rows = min(x.shape[2] for x in images), []
-    for x in (x.reshape(-1, x.shape[2]) for x in thinned):
+    """A few measures [n, D] of images [C, H, W], with their names."""
+    images = [x[:, :: x.shape[1] // 32 + 1, :: x.shape[2] // 32 + 1] for x in images]
+    if any(x.dtype != np.uint8 for x in images):  # tame hot pixels and fill in missing ones
+        shades = Shades.measure(images)
+        low, high = np.array([shades.low, shades.high])[..., None, None]
+        images = [low + (high - low) * shades(x) for x in images]
+    n_channels, rows = min(map(len, images)), []
+    for x in (x.reshape(len(x), -1).T.astype(float) for x in images):
         colours = x.mean(axis=0)[:n_channels] - (x.mean() if n_channels == 3 else 0)
         rows.append([x.mean(), x.mean(axis=1).std(), *(colours if n_channels > 1 else ())])
     names = [f"channel {c + 1}" for c in range(n_channels) if n_channels > 1]

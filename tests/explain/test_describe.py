@@ -6,6 +6,7 @@ import torch
 import fuzzyext
 from fuzzyext import DAFC, FCACC, FuzzyCMeans, describe
 from fuzzyext.explain import Explanation
+from fuzzyext.explain.samples import images_of
 from fuzzyext.readers import Samples, read_series, read_vectors
 
 pytestmark = pytest.mark.filterwarnings("ignore:the level or size")
@@ -196,6 +197,22 @@ def test_flagged_series_are_not_typical():
     X[:8] = 0
     model = fitted(X, aligned=True)
     assert min(describe(model, X)["members"][model.labels_[0]]) >= 8
+
+
+def test_missing_and_hot_pixels_do_not_count():
+    X = 100 + noise(60, 8, 8) + 20 * GROUPS[:, None, None]
+    X[:, 0, 0], X[:, 4, 4] = np.nan, 1e6
+    model = DAFC(2, pretrain_steps=2, joint_steps=0, random_state=0).fit(X)
+    brightness = describe(model, X)["typical"]["brightness"]
+    assert sorted(brightness) == pytest.approx([100, 120], abs=1)
+    dark, light = (images_of(X, [row])[0].mean() for row in (0, 59))
+    assert light > dark + 100
+
+
+def test_a_table_of_features_is_described_by_its_columns():
+    X = noise(60, 4) + 9 * np.eye(4)[GROUPS]
+    model = DAFC(2, pretrain_steps=2, joint_steps=0, random_state=0).fit(X)
+    assert "high column 2" in describe(model, X)["description"][model.labels_[-1]]
 
 
 def test_images_are_told_by_their_light_and_colour():
