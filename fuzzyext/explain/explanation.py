@@ -8,6 +8,7 @@ import pandas as pd
 from torch import Tensor
 
 import fuzzyext
+from fuzzyext import categories
 from fuzzyext.explain import breakdowns, words
 from fuzzyext.explain.contrasts import Contrasts, Phrase
 from fuzzyext.explain.flags import flags
@@ -67,6 +68,7 @@ class Explanation:
         X, self.samples = _as_samples(model, self.kind, X)
         self.X = X if features is None else features
         self.named = breakdowns.named_columns(self.samples, by)
+        self.asked_for = [*map(str, self.named), self.samples.plan.label or "label"]
         self.memberships, self.scores = model.assess(self.X)
         self.labels, self.n_clusters = self.memberships.argmax(axis=1), model.n_clusters_
         self.sizes = np.bincount(self.labels, minlength=self.n_clusters)
@@ -162,7 +164,13 @@ class Explanation:
 
     @cached_property
     def is_binary(self) -> np.ndarray:
-        return np.asarray(np.isin(self.compared[0], (0, 1)).all(axis=0))
+        return self.is_category | np.isin(self.compared[0], (0, 1)).all(axis=0)
+
+    @cached_property
+    def is_category(self) -> np.ndarray:
+        """Which columns stand for one category of a text column. They come last."""
+        n_categories = sum(map(len, (getattr(self.model, "categories_", None) or {}).values()))
+        return np.arange(len(self.columns))[::-1] < n_categories
 
     @cached_property
     def spread(self) -> np.ndarray:
@@ -199,7 +207,11 @@ class Explanation:
         for k in range(self.n_clusters):
             phrases = [breakdowns.about_values(*table, k) for table in self.breakdowns.items()]
             # Columns that pick out the same samples are equally strong, and one of them will do.
-            found.append(words.sentence(list({p.strength: p for p in phrases[::-1]}.values()), 3))
+            unique: dict[float, Phrase] = {}
+            for name, (strength, text) in zip(self.breakdowns, phrases, strict=True):
+                strength *= 1 + (name in self.asked_for)
+                unique.setdefault(strength, Phrase(strength, text))
+            found.append(words.sentence(list(unique.values()), 3))
         return found
 
     @cached_property
@@ -261,7 +273,8 @@ class Explanation:
         if self.kind == "series":
             phrases = list(self.series_words.phrases(cluster, self.columns))
         else:
-            phrases = list(words.about_columns(self.contrasts, cluster, self.columns))
+            kinds = self.is_binary, self.is_category
+            phrases = list(words.about_columns(self.contrasts, cluster, self.columns, *kinds))
         for flag in ("sparse", "constant") if self.kind == "series" else ():
             if (share := np.mean(self.flags[self.labels == cluster] == flag)) > 0.3:
                 phrases.append(Phrase(3, f"{percent(share)} are {flag}"))
@@ -310,7 +323,9 @@ def _as_samples(model: Any, kind: str, X: Any) -> tuple[Any, Samples]:
         return X, Samples(X, X.index if isinstance(X, pd.Series) else range(len(X)))
     if kind == "series":
         return X, Samples(X, X.index, steps=X.columns)
-    used = pd.Index(getattr(model, "feature_names_in_", X.columns))
-    extra = X.drop(columns=used, errors="ignore").reset_index(drop=True)
-    X = X[used] if extra.shape[1] and used.isin(X.columns).all() else X
-    return X, Samples(X, X.index, columns=list(X.columns), extra=extra)
+    found = getattr(model, "categories_", None) or {}
+    used = {*getattr(model, "feature_names_in_", X.columns), *found}
+    is_used = np.array([name in used or str(name) in used for name in X.columns])
+    extra, X = X.loc[:, ~is_used].reset_index(drop=True), X if is_used.all() else X.loc[:, is_used]
+    numeric = categories.encoded(X, found) if found else X
+    return X, Samples(numeric, X.index, columns=list(numeric.columns), extra=extra)

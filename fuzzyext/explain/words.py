@@ -35,15 +35,21 @@ def sentence(phrases: Sequence[Phrase], most: int = MOST_PHRASES) -> str:
     return "; ".join(phrase.text for phrase in telling[:most])
 
 
-def about_columns(contrasts: Contrasts, cluster: int, names: Sequence[str]) -> Iterator[Phrase]:
-    """A column of 0 and 1 is told as a share. One named `a=b` is a category."""
+def about_columns(
+    contrasts: Contrasts,
+    cluster: int,
+    names: Sequence[str],
+    is_binary: np.ndarray,
+    is_category: np.ndarray,
+) -> Iterator[Phrase]:
+    """A column of 0 and 1 is told as a share, and a category only where it is common."""
     own = contrasts.labels == cluster
     for j in np.argsort(-contrasts.strength[cluster], kind="stable")[: 4 * MOST_PHRASES]:
         values, lead = contrasts.values[:, j], contrasts.lead[cluster, j]
-        if not np.isin(values, (0, 1)).all():
+        if not is_binary[j]:
             yield contrasts.phrase(cluster, j, names[j])
-        elif lead > 0 or (lead < 0 and "=" not in names[j]):
-            name = names[j] if "=" in names[j] else f"{names[j]}={int(lead > 0)}"
+        elif lead > 0 or (lead < 0 and not is_category[j]):
+            name = names[j] if is_category[j] else f"{names[j]}={int(lead > 0)}"
             inside, outside = (percent(np.mean(values[m] == (lead > 0))) for m in (own, ~own))
             yield Phrase(abs(lead), f"{name} ({inside} against {outside})")
 

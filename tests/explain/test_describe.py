@@ -130,6 +130,21 @@ def test_a_column_of_zeros_and_ones_is_a_share():
     assert "senior=1 (80% against 0%)" in table["description"][1]
 
 
+def test_categories_are_shares_from_a_frame_and_from_a_reader(customers):
+    frame = customers[["plan", "size"]].copy()
+    frame.loc["c59", "plan"] = None
+    for X, shown in [
+        (frame, frame.assign(side=customers["side"])),
+        [read_vectors(frame, keep="plan")] * 2,
+    ]:
+        model = FuzzyCMeans(2, standardize=True, random_state=0).fit(X)
+        table, gold = describe(model, shown), model.labels_[30]
+        assert list(table["typical"]) == ["size", "plan=basic", "plan=gold"]
+        assert table["typical"]["plan=gold"][gold] > 0.95
+        assert table["description"][gold].startswith("plan=gold (")
+        assert "basic" not in table["description"][gold]
+
+
 def test_days_are_told_by_the_clock_and_the_calendar():
     times = pd.date_range("2024-01-01", periods=70 * 24, freq="h")
     peaks = np.where(times.day_of_week < 5, 8, 15)

@@ -11,6 +11,9 @@ import fuzzyext
 from fuzzyext import DAFC, FCACC, FuzzyCMeans, report
 from fuzzyext.explain import Explanation
 from fuzzyext.readers import Samples, read_series
+from fuzzyext.report import pictures
+
+pytestmark = pytest.mark.filterwarnings("ignore:the level or size")
 
 MARKUP = '</script><img src=x onerror="document.title=1"><b>{{ 7 * 7 }}</b> 中文 $x_{$'
 
@@ -144,6 +147,21 @@ def test_days_have_a_clock_a_calendar_and_flags(show, days):
     cells = page.locator(".calendar path")
     assert cells.count() == 70 and cells.nth(12).get_attribute("d").startswith("M10 50h")
     assert cells.nth(12).text_content() == f"Sat 13 Jan: {model.labels_[12]}"
+
+
+@pytest.mark.parametrize(
+    ("n_sites", "window", "headings"),
+    [(2, "7D", ["s0 2024", "s1 2024"]), (2, "1M", ["s0 2024", "s1 2024"]), (15, "7D", ["2024"])],
+)
+def test_calendars_of_long_windows_and_several_sources(n_sites, window, headings):
+    times = pd.date_range("2024-01-01", periods=91)
+    loads = {f"s{i}": noise(n_sites, 91)[i] + 20 * (i % 3 == 0) for i in range(n_sites)}
+    samples = read_series(pd.DataFrame({"date": times, **loads}), window=window)
+    model = FCACC(2, preset="fast", random_state=0).fit(samples)
+    calendars = pictures.calendars(Explanation(model, samples))
+    assert list(calendars) == headings
+    days = [day[3:] for day in calendars[headings[-1]]["days"]]
+    assert days == [(model.labels_[-1], 1 if n_sites == 2 else 2 / 3)] * 91
 
 
 def test_a_curve_lies_where_its_axes_say(show, days):
