@@ -17,8 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     args = build_parser().parse_args(words or ["--help"])
     args.command_line = shlex.join(["fuzzyext", *words])
+    module = "preview" if getattr(args, "dry_run", False) else args.module
     try:
-        importlib.import_module(f"fuzzyext.cli.{args.module}").run(args)
+        importlib.import_module(f"fuzzyext.cli.{module}").run(args)
     except _MISTAKES as error:
         cause = str(error)
         if isinstance(error, OSError) and error.filename:

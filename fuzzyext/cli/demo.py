@@ -1,8 +1,10 @@
 """``fuzzyext demo``: FCACC on a data set that comes with aeon."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from fuzzyext.cli import fit, inputs
 from fuzzyext.cli.console import say
@@ -33,7 +35,9 @@ def run(args: Namespace) -> None:
     results = Results(args.out, args.overwrite) if args.out else None
     samples = load()
     inputs.announce(samples, args.quiet)
-    args.n_clusters = N_GESTURES
-    fit.cluster("series", samples, args, results, f"Clusters in {NAME}")
+    args.n_clusters, args.input = N_GESTURES, Path(NAME)
+    fit.cluster(
+        "series", inputs.Input(samples, pd.DataFrame(index=range(len(samples))), {}), args, results
+    )
     if not results:
         say("For a report with pictures: fuzzyext demo --out demo-results")

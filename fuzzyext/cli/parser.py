@@ -8,14 +8,18 @@ from typing import Any, NoReturn
 
 import fuzzyext
 
-RECOMMENDED_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+MODEL = "model.fuzzyext"
 SEPARATOR_NAMES = {"\t": "tab", " ": "space"}
+_READ_ALIKE = "read as the model's own input was, unless options say otherwise"
+_SERIES_PRESETS = {"fast": "trains nothing", "paper": "uses the published settings"}
+_IMAGE_PRESETS = {"long": "trains longer", "paper": "uses the published settings"}
 _EXAMPLES = {
     "fuzzyext": [
         "demo",
         "series readings.csv -k 4",
-        f"images photos -k auto --backbone {RECOMMENDED_BACKBONE}",
+        "images photos -k auto",
         "vectors customers.xlsx -k 5",
+        "recluster readings-clusters readings.csv -k 6",
         "predict readings-clusters/model.fuzzyext more-readings.csv",
     ],
     "series": [
@@ -23,13 +27,22 @@ _EXAMPLES = {
         "series readings.csv --dry-run",
         "series readings.csv --id site --time timestamp --columns load temperature",
         "series meters.parquet --window 1D --na-values -9999 --scale series",
+        "series meters.parquet --preset fast --describe tariff --known checked.csv",
         "series GunPoint_TRAIN.ts -k 2 --out gunpoint",
     ],
     "images": [
-        f"images photos -k 8 --backbone {RECOMMENDED_BACKBONE}",
-        "images scans -k 10 --from-scratch --label folder",
+        "images photos -k 8",
+        "images scans -k 10 --from-scratch --preset long --label folder",
     ],
-    "vectors": ["vectors customers.xlsx", "vectors iris.csv -k 3 --label species"],
+    "vectors": [
+        "vectors customers.xlsx --keep contract --describe churn",
+        "vectors iris.csv -k 3 --label species",
+        "vectors sentences.npy --embeddings",
+    ],
+    "recluster": [
+        "recluster readings-clusters readings.csv -k 6",
+        "recluster readings-clusters readings.csv --known readings-clusters/to_label.csv",
+    ],
     "predict": ["predict readings-clusters/model.fuzzyext more-readings.csv --out february"],
     "demo": ["demo", "demo --out demo-results"],
     "info": ["info", "info --check"],
@@ -64,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     series = command("series", "fit", "cluster time series with FCACC", "FILE [options]")
     _add_input(series, "FILE", "a text table, xlsx, Parquet, npy, npz, .ts, .tsf or .arff")
-    model = _add_fitting(series, is_deep=True)
+    model = _add_fitting(series, _SERIES_PRESETS)
     model.add_argument(
         "--scale",
         choices=["dataset", "series", "none"],
@@ -74,8 +87,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--aligned",
         nargs="?",
         const=True,
-        type=_yes_no_auto,
-        metavar="yes|no|auto",
+        type=_alignment,
+        metavar="yes|no|clock|auto",
         help="whether position in time matters, as the hour of a peak does (default: auto)",
     )
     model.add_argument("--detrend", action="store_const", const=True, help="remove linear trends")
@@ -84,15 +97,21 @@ def build_parser() -> argparse.ArgumentParser:
 
     images = command("images", "fit", "cluster images with DAFC", "FOLDER [options]")
     _add_input(images, "FOLDER", "a folder of images with its subfolders, or an npy or npz file")
-    model = _add_fitting(images, is_deep=True)
+    model = _add_fitting(images, _IMAGE_PRESETS)
     source = model.add_mutually_exclusive_group()
     source.add_argument(
         "--backbone",
         metavar="NAME",
-        help=f"a pretrained timm or torchvision model, such as {RECOMMENDED_BACKBONE}",
+        default="auto",
+        help="a pretrained timm or torchvision model; auto (default) takes one for colour photos",
     )
     source.add_argument(
-        "--from-scratch", action="store_true", help="learn from these images alone, even in colour"
+        "--from-scratch",
+        dest="backbone",
+        action="store_const",
+        const=None,
+        default="auto",
+        help="learn from these images alone, even photos",
     )
     reading = images.add_argument_group("reading images")
     reading.add_argument(
@@ -103,26 +122,44 @@ def build_parser() -> argparse.ArgumentParser:
 
     vectors = command("vectors", "fit", "cluster rows of numbers with FCM", "FILE [options]")
     _add_input(vectors, "FILE", "a text table, xlsx, Parquet, npy, npz or .arff")
-    _add_fitting(vectors, is_deep=False).add_argument(
+    model = _add_fitting(vectors, _IMAGE_PRESETS)
+    model.add_argument(
+        "--embeddings",
+        action="store_true",
+        help="the rows are a network's features: train DAFC on them, which --preset and steps tune",
+    )
+    model.add_argument(
         "--no-standardize",
         dest="standardize",
         action="store_false",
-        help="keep the columns' own scales, as for embeddings or pixels",
+        help="keep the columns' own scales, as for pixels",
     )
     _add_gap_option(_add_table_options(vectors))
+
+    recluster = command(
+        "recluster", "recluster", "cluster again, with no training", "RESULTS INPUT [options]"
+    )
+    recluster.add_argument("model", type=_model, metavar="RESULTS", help="the folder of a run")
+    _add_input(recluster, "INPUT", _READ_ALIKE)
+    _add_steering(recluster, None)
+    _add_running(recluster, "RESULTS-kN, or RESULTS-reclustered")
+    _add_time_options(recluster)
+    _add_gap_option(_add_table_options(recluster))
 
     predict = command(
         "predict", "predict", "assign new samples to a model's clusters", "MODEL INPUT [options]"
     )
-    predict.add_argument("model", type=Path, metavar="MODEL", help="a model.fuzzyext file")
-    _add_input(predict, "INPUT", "read as the model's own input was, unless options say otherwise")
+    predict.add_argument(
+        "model", type=_model, metavar="MODEL", help="a model file, or the folder of a run"
+    )
+    _add_input(predict, "INPUT", _READ_ALIKE)
     _add_running(predict, "INPUT-predicted")
     _add_time_options(predict)
     _add_gap_option(_add_table_options(predict))
 
     demo = command("demo", "demo", "cluster a real set of time series", "[options]")
     _add_running(demo, "write nothing")
-    _add_training(demo.add_argument_group("model"), is_deep=True)
+    _add_training(demo.add_argument_group("model"), _SERIES_PRESETS)
     command("info", "info", "show versions, kernels and devices", "[--check]").add_argument(
         "--check",
         action="store_true",
@@ -154,19 +191,28 @@ def _add_running(parser: argparse.ArgumentParser, default_out: str) -> None:
     add("-q", "--quiet", action="store_true", help="show no progress")
 
 
-def _add_fitting(parser: argparse.ArgumentParser, is_deep: bool) -> Any:
+def _add_steering(parser: argparse.ArgumentParser, default_k: str | None) -> None:
     parser.add_argument(
         "-k",
         "--clusters",
         dest="n_clusters",
         type=_cluster_count,
-        default="auto",
+        default=default_k,
         metavar="N",
-        help="how many clusters: a number, a range such as 2-8, or auto (default)",
+        help=f"a number, a range such as 2-8, or auto (default: {default_k or 'as before'})",
     )
+    parser.add_argument(
+        "--known",
+        **_MANY | {"metavar": "COLUMN|FILE"},
+        help="a few labels that steer and name the clusters: a column, or a file of ids and labels",
+    )
+
+
+def _add_fitting(parser: argparse.ArgumentParser, presets: dict[str, str]) -> Any:
+    _add_steering(parser, "auto")
     _add_running(parser, "INPUT-clusters")
     model = parser.add_argument_group("model")
-    _add_training(model, is_deep)
+    _add_training(model, presets)
     model.add_argument("-m", type=_fuzziness, help="fuzziness, above 1 (default: auto)")
     model.add_argument(
         "--checkpoint", metavar="FILE", help="save progress here; the same command resumes from it"
@@ -174,13 +220,12 @@ def _add_fitting(parser: argparse.ArgumentParser, is_deep: bool) -> Any:
     return model
 
 
-def _add_training(group: Any, is_deep: bool) -> None:
+def _add_training(group: Any, presets: dict[str, str]) -> None:
     add = group.add_argument
     add("--seed", dest="random_state", type=_count, default=0, metavar="N", help="default: 0")
-    if is_deep:
-        add("--preset", choices=["default", "paper"], help="paper uses the published settings")
-        add("--pretrain-steps", type=_count, metavar="N", help="steps before the first partition")
-        add("--joint-steps", type=_count, metavar="N", help="steps after it")
+    add("--preset", choices=["default", *presets], help="; ".join(map(" ".join, presets.items())))
+    add("--pretrain-steps", type=_count, metavar="N", help="steps before the first partition")
+    add("--joint-steps", type=_count, metavar="N", help="steps after it")
 
 
 def _add_time_options(parser: argparse.ArgumentParser) -> None:
@@ -220,7 +265,8 @@ def _add_table_options(parser: argparse.ArgumentParser) -> Any:
     add("--label", metavar="COLUMN", help="known classes, used for scoring only")
     add("--columns", **_MANY, help="use only these as data")
     add("--ignore", **_MANY, help="leave these out")
-    add("--keep", **_MANY, help="these are data, whatever they look like")
+    add("--keep", **_MANY, help="these are data, whatever they look like; in vectors, text too")
+    add("--describe", **_MANY, help="not data: break the clusters down by these, and list them")
     add(
         "--na-values",
         nargs="*",
@@ -252,6 +298,10 @@ def _add_gap_option(group: Any) -> None:
     )
 
 
+def _model(text: str) -> Path:
+    return Path(text, MODEL) if Path(text).is_dir() else Path(text)
+
+
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more, not {text!r}")
@@ -275,16 +325,17 @@ def _fuzziness(text: str) -> float | str:
     return text if text == "auto" else float(text)
 
 
-def _yes_no_auto(text: str) -> bool | str:
+def _alignment(text: str) -> bool | str:
     answers: dict[str, Any] = {
         "yes": True,
         "true": True,
         "no": False,
         "false": False,
+        "clock": "clock",
         "auto": "auto",
     }
     if text.lower() not in answers:
-        raise argparse.ArgumentTypeError(f"expected yes, no or auto, not {text!r}")
+        raise argparse.ArgumentTypeError(f"expected yes, no, clock or auto, not {text!r}")
     return answers[text.lower()]
 
 

@@ -3,50 +3,68 @@
 import os
 import time
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch.distributed
 
-import fuzzyext
-from fuzzyext import ESTIMATORS
 from fuzzyext.backend import default_device
-from fuzzyext.cli import inputs
+from fuzzyext.cli import inputs, stored, tables
 from fuzzyext.cli.console import plain_warnings, say
-from fuzzyext.cli.preview import preview
 from fuzzyext.cli.results import MEMBERSHIPS, PREDICT_FILES, Results
 from fuzzyext.cli.summary import summarize
+from fuzzyext.explain import flags
 from fuzzyext.readers import Samples
 
-Part = tuple[Samples, np.ndarray, np.ndarray]  # without the data; memberships; scores
+
+class Part(NamedTuple):
+    """One rank's results."""
+
+    ids: Sequence[Any]
+    skipped: list[tuple[str, str]]
+    labels: np.ndarray | None
+    memberships: np.ndarray
+    scores: np.ndarray
 
 
 def run(args: Namespace) -> None:
     with _ranks() as (rank, n_ranks), plain_warnings():
         folder = args.out or Results.default_folder(args.input, "predicted")
-        writes = rank == 0 and not args.dry_run
-        results = Results(folder, args.overwrite, args.input, PREDICT_FILES) if writes else None
-        model = fuzzyext.load(args.model, device=_own_device(args.device, n_ranks))
-        if args.dry_run:
-            return None if rank else preview(_read(model, args, 0, 1))
+        results = None if rank else Results(folder, args.overwrite, args.input, PREDICT_FILES)
+        args.quiet |= rank > 0
+        model, metadata = stored.opened(args, _own_device(args.device, n_ranks))
         start = time.perf_counter()
-        part = _predict(model, args, rank, n_ranks)
+        samples, described, _ = inputs.read(metadata["kind"], args, metadata, (rank, n_ranks))
+        if n_ranks == 1:
+            inputs.announce(samples, args.quiet)
+        # Of a folder, only this rank's images were decoded.
+        own = samples if args.input.is_dir() or n_ranks == 1 else samples.shard(rank, n_ranks)
+        part = Part(own.ids, own.skipped, own.labels, *_assessed(model, own))
         parts: Any = [part]
         if n_ranks > 1:
             parts = [None] * n_ranks if rank == 0 else None
             torch.distributed.gather_object(part, parts)
-    if results:
-        samples, memberships, scores = _joined(parts)
-        if n_ranks > 1:
-            inputs.announce(samples, quiet=True)
-        with results.writing():
-            results.write_tables(samples, memberships, scores)
-        summarize(samples, memberships, time.perf_counter() - start)
-        say(f"Wrote {results.folder / MEMBERSHIPS}")
+    if not results:
+        return
+    ids, skipped, labels, memberships, scores = zip(*parts, strict=True)
+    if args.input.is_dir():
+        samples.ids, samples.skipped = sum(ids, []), sum(skipped, [])
+        samples.labels = None if samples.labels is None else np.concatenate(labels)
+        described = described.reindex(range(len(samples)))
+    if not len(samples):
+        raise ValueError("none of the samples could be read")
+    if n_ranks > 1:
+        inputs.announce(samples, quiet=True)
+    memberships, scores = np.concatenate(memberships), np.concatenate(scores)
+    flagged = flags(samples) if metadata["kind"] == "series" else None
+    table = tables.memberships_table(model, samples, memberships, scores, described, flagged)
+    with results.writing():
+        results.write_table(MEMBERSHIPS, table)
+        results.write_skipped(samples)
+    summarize(samples, memberships, time.perf_counter() - start)
+    say(f"Wrote {results.folder / MEMBERSHIPS}")
 
 
 @contextmanager
@@ -70,42 +88,7 @@ def _own_device(device: str, n_ranks: int) -> str:
     return device
 
 
-def _read(model: Any, args: Namespace, rank: int, n_ranks: int) -> Samples:
-    kind = next(kind for kind, name in ESTIMATORS.items() if name == type(model).__name__)
-    names = list(getattr(model, "feature_names_in_", []))  # from a model fitted on a DataFrame
-    like = model.metadata_.get("reader", {"columns": names} if names else {})
-    return inputs.read(kind, args, like, (rank, n_ranks))
-
-
-def _predict(model: Any, args: Namespace, rank: int, n_ranks: int) -> Part:
-    samples, names = _read(model, args, rank, n_ranks), getattr(model, "feature_names_in_", None)
-    if n_ranks == 1:
-        inputs.announce(samples, args.quiet)
-    elif not args.input.is_dir():  # of a folder, only this rank's images were decoded
-        samples = samples.shard(rank, n_ranks)
+def _assessed(model: Any, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
     if not len(samples):
-        return replace(samples, data=None), np.empty((0, model.n_clusters_), "f"), np.empty(0, "f")
-    data = pd.DataFrame(samples.data, columns=names) if names is not None else samples.data
-    memberships, scores = model.assess(data)
-    return replace(samples, data=None), memberships, scores
-
-
-def _joined(parts: list[Part]) -> Part:
-    if len(parts) == 1:
-        return parts[0]
-    shards, memberships, scores = zip(*parts, strict=True)
-    samples = replace(
-        shards[0],
-        ids=[item for shard in shards for item in shard.ids],
-        skipped=[item for shard in shards for item in shard.skipped],
-    )
-    if not len(samples):
-        raise ValueError("none of the samples could be read")
-    if samples.labels is not None:
-        samples.labels = np.concatenate([shard.labels for shard in shards])
-    for name in ("starts", "sources"):
-        if (first := getattr(samples, name)) is not None:
-            setattr(samples, name, first.append([getattr(shard, name) for shard in shards[1:]]))
-    if samples.extra is not None:
-        samples.extra = pd.concat([shard.extra for shard in shards], ignore_index=True)
-    return samples, np.concatenate(memberships), np.concatenate(scores)
+        return np.empty((0, model.n_clusters_), "f"), np.empty(0, "f")
+    return model.assess(samples)

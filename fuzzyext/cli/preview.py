@@ -1,17 +1,25 @@
 """``--dry-run``: the plan as options, the first samples, and what is left out."""
 
 import shlex
+from argparse import Namespace
 
 import numpy as np
 
-from fuzzyext.cli.console import say
+from fuzzyext.cli import inputs, stored
+from fuzzyext.cli.console import plain_warnings, say
 from fuzzyext.cli.parser import SEPARATOR_NAMES
+from fuzzyext.modelfile.metadata import peek
 from fuzzyext.readers import Plan, Samples
 
 _SAMPLES_SHOWN, _VALUES_SHOWN, _CHANNELS_SHOWN, _SKIPPED_SHOWN = 5, 8, 3, 50
 
 
-def preview(samples: Samples) -> None:
+def run(args: Namespace) -> None:
+    with plain_warnings():
+        metadata = peek(args.model) if "model" in args else {"kind": args.command}
+        if not {"kind", "reader"} <= metadata.keys() and "model" in args:  # saved from Python
+            metadata = stored.opened(args, "cpu")[1]
+        samples = inputs.read(metadata["kind"], args, metadata).samples
     say(f"Read {samples.summary}.")
     for note in samples.notes:
         say(f"  {note}")

@@ -8,23 +8,21 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from fuzzyext.cli import tables
 from fuzzyext.cli.console import complain
 from fuzzyext.cli.folder import DRAFT, locked, replace_with_draft
+from fuzzyext.cli.parser import MODEL
 from fuzzyext.readers import Samples
 
 MEMBERSHIPS, SKIPPED = "memberships.csv", "skipped.csv"
-MODEL, REPORT = "model.fuzzyext", "report.html"
+CLUSTERS, CONFLICTS, TO_LABEL = "clusters.csv", "conflicts.csv", "to_label.csv"
+REPORT, FEATURES = "report.html", "features.npy"
 # All that a run may write. These are replaced together, and no other file is ever touched.
 PREDICT_FILES = (MEMBERSHIPS, SKIPPED)
-FIT_FILES = (*PREDICT_FILES, MODEL, REPORT)
-
-_FORMULA = re.compile(r"[\t\r]|\s*[-+=@＝＋－＠]")
-_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
+FIT_FILES = (*PREDICT_FILES, MODEL, REPORT, CLUSTERS, CONFLICTS, TO_LABEL, FEATURES)
 
 
 class Results:
@@ -38,6 +36,7 @@ class Results:
         names: Sequence[str] = FIT_FILES,
     ) -> None:
         self.folder, self._overwrite, self._names = folder, overwrite, names
+        self.written: list[str] = []
         try:
             nearest = next(p for p in (folder, *folder.absolute().parents) if os.path.lexists(p))
             tempfile.TemporaryFile(dir=nearest).close()
@@ -86,35 +85,26 @@ class Results:
         except OSError as error:
             cause = error.strerror or str(error).replace(f"{DRAFT}/", "")
             raise OSError(f"could not write {self.folder / name}: {cause}") from error
+        self.written.append(name)
 
-    def write_tables(self, samples: Samples, memberships: np.ndarray, scores: np.ndarray) -> None:
-        names = [f"membership_{k}" for k in range(memberships.shape[1])]
-        table = pd.DataFrame(memberships, columns=names).round(6)
-        table.insert(0, "cluster", memberships.argmax(axis=1))
-        table.insert(1, "confidence", memberships.max(axis=1).round(6))
-        table.insert(2, "outlier_score", (0.0 - scores).astype(np.float32))
-        self._write_csv(MEMBERSHIPS, table, samples.id_name, samples.ids)
-        if left_out := samples.skipped_columns + samples.skipped:
-            ids, reasons = zip(*left_out, strict=True)
-            table = pd.DataFrame({"reason": map(as_text, reasons)})
-            self._write_csv(SKIPPED, table, samples.id_name, ids)
-
-    def write_report(self, html: str) -> None:
-        with self.file(REPORT) as draft:
-            draft.write_text(html, encoding="utf-8", errors="replace")
-
-    def _write_csv(self, name: str, table: pd.DataFrame, heading: str, ids: Sequence[Any]) -> None:
-        heading = "id" if heading in table else as_text(heading)
-        texts = [] if isinstance(ids, range) else [as_text(str(item)) for item in ids]
-        table.insert(0, heading, texts or ids)
-        # Without a byte-order mark, a spreadsheet takes UTF-8 for a local code page.
-        words = table.select_dtypes(exclude="number").to_numpy().flat
-        is_ascii = all(map(str.isascii, itertools.chain(table.columns, words)))
+    def write_table(self, name: str, table: pd.DataFrame, float_format: str | None = None) -> None:
         with self.file(name) as draft:
-            table.to_csv(draft, index=False, encoding="utf-8" if is_ascii else "utf-8-sig")
+            tables.write_csv(table, draft, float_format)
+
+    def write_skipped(self, samples: Samples) -> None:
+        if len(table := tables.skipped_table(samples)):
+            self.write_table(SKIPPED, table)
+
+    def _holds_labels(self) -> bool:
+        """Whether to_label.csv may have been filled in, which makes it the user's own file."""
+        with suppress(OSError, ValueError):
+            table = pd.read_csv(self.folder / TO_LABEL, dtype=str, keep_default_na=False)
+            return [*table][1:3] != [tables.LABEL, "cluster"] or any(table[tables.LABEL])
+        return (self.folder / TO_LABEL).is_file()
 
     def _earlier(self) -> list[str]:
-        return [name for name in FIT_FILES if os.path.lexists(self.folder / name)]
+        names = [name for name in FIT_FILES if os.path.lexists(self.folder / name)]
+        return [name for name in names if name != TO_LABEL or not self._holds_labels()]
 
     def _obstacle(self) -> str | None:
         """Why the results cannot go into the folder as it is now."""
@@ -136,6 +126,9 @@ class Results:
         try:
             draft.mkdir()
             yield
+            if TO_LABEL in self.written and self._holds_labels():
+                (draft / TO_LABEL).unlink()
+                self.written.remove(TO_LABEL)
             replace_with_draft(self.folder, self._earlier())
         except BaseException as error:
             # A report that fails or is interrupted should not cost the training.
@@ -148,8 +141,3 @@ class Results:
                 with suppress(OSError):
                     self.folder.rmdir()
             raise
-
-
-def as_text(cell: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 from fuzzyext import FuzzyCMeans, load
 
@@ -31,7 +30,7 @@ def test_vectors(fuzzyext, shops):
     np.testing.assert_allclose(memberships.max(axis=1), table["confidence"])
     assert "Clusters in shops.csv" in Path("shops-clusters/report.html").read_text("utf-8")
 
-    shops[["returns", "shop", "sales", "margin"]].to_csv("new.csv", index=False, sep=";")
+    shops[["returns", "shop", "sales", "kind", "margin"]].to_csv("new.csv", index=False, sep=";")
     fuzzyext("predict shops-clusters/model.fuzzyext new.csv")
     assert_same_results("shops-clusters", "new-predicted")
 
@@ -62,15 +61,8 @@ def test_images(fuzzyext, bars):
     printed = fuzzyext(f"images bars -k 2 --label folder {FEW_STEPS}")
     assert "16 grey images" in printed.err and "Left out upright/broken.png" in printed.err
     assert pd.read_csv("bars-clusters/skipped.csv")["file"].tolist() == ["upright/broken.png"]
-    fuzzyext("predict bars-clusters/model.fuzzyext bars")
+    fuzzyext("predict bars-clusters bars --label folder")
     assert_same_results("bars-clusters", "bars-predicted")
-
-
-def test_colour_images_ask_for_a_backbone(fuzzyext, bars, no_pictures):
-    Image.new("RGB", (16, 16), "red").save(bars / "red.png")
-    error = fuzzyext("images bars -k 2", status=1).err
-    assert "--backbone vit_" in error and "--from-scratch" in error
-    fuzzyext(f"images bars -k 2 --from-scratch {FEW_STEPS}")
 
 
 def test_a_checkpoint_resumes_its_own_fit_only(fuzzyext, shops, no_pictures):
@@ -83,8 +75,9 @@ def test_a_checkpoint_resumes_its_own_fit_only(fuzzyext, shops, no_pictures):
 
 
 def test_predict_with_a_model_saved_from_python(fuzzyext, shops):
-    model = FuzzyCMeans(2, random_state=0).fit(shops[["returns", "margin"]])
+    model = FuzzyCMeans(2, random_state=0).fit(shops[["returns", "kind", "margin"]])
     model.save("own.fuzzyext")
+    assert "kind=a" in fuzzyext("predict own.fuzzyext shops.csv --dry-run").out
     assert "warning" not in fuzzyext("predict own.fuzzyext shops.csv").err
     assert pd.read_csv("shops-predicted/memberships.csv")["cluster"].tolist() == list(model.labels_)
 
@@ -100,9 +93,9 @@ def test_ids_are_no_formulas(fuzzyext, shops, no_pictures):
 
 def test_demo(fuzzyext):
     pytest.importorskip("aeon")
-    printed = fuzzyext(f"demo {FEW_STEPS}")
+    printed = fuzzyext("demo")
     assert float(printed.out.split("NMI ")[1][:5]) > 0.65
-    assert "8/8" in printed.err and not list(Path().iterdir())
+    assert "pretrain" in printed.err and not list(Path().iterdir())
 
 
 def test_info(fuzzyext):
@@ -112,30 +105,34 @@ def test_info(fuzzyext):
 def test_help_and_readers_import_no_torch():
     script = (
         "import sys, contextlib, fuzzyext.readers, fuzzyext.cli\n"
-        "for command in 'series images vectors predict demo info'.split():\n"
+        "for command in 'series images vectors recluster predict demo info'.split():\n"
         "    with contextlib.suppress(SystemExit): fuzzyext.cli.main([command, '--help'])\n"
         "assert 'torch' not in sys.modules"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    assert done.stdout.count("examples:") == 6
+    assert done.stdout.count("examples:") == 7
 
 
 def test_a_dry_run_shows_the_plan_and_imports_no_torch(fuzzyext, shops):
     Path("a.tsv").write_text("Load\n\nday\tx\ty\n13/01/24\t1,5\t2\n14/01/24\t2,5\t7\n")
+    fuzzyext("vectors shops.csv -k 2 --columns margin returns --out run")
     script = (
         "import sys, fuzzyext.cli\n"
+        "assert fuzzyext.cli.main(['predict', 'run', 'shops.csv', '--dry-run']) == 0\n"
         "assert fuzzyext.cli.main(['series', 'a.tsv', '--dry-run']) == 0\n"
         "assert 'torch' not in sys.modules"
     )
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     shown = subprocess.check_output([sys.executable, "-c", script], text=True, env=environment)
+    predicted, shown = shown.split("Nothing is left out.\n")
+    assert "41 rows, 2 columns" in predicted
     assert "--separator tab --decimal , --header 3 --layout columns --time day" in shown
     assert "x       1.5         2.5" in shown and "row 1: above the table: Load" in shown
     plan = shown.split("Plan: ")[1].splitlines()[0]
     assert fuzzyext(f"series a.tsv {plan} --dry-run").out == shown
-    assert sorted(os.listdir()) == ["a.tsv", "shops.csv"]
+    assert sorted(os.listdir()) == ["a.tsv", "run", "shops.csv"]
 
 
 def test_one_recording_is_cut_into_days_and_predicted(fuzzyext, no_pictures):

@@ -38,7 +38,7 @@ def test_earlier_results_are_kept_unless_told(fuzzyext, shops, monkeypatch, no_p
     path = Path("shops-clusters/memberships.csv")
     earlier = path.read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(FuzzyCMeans, "fit", lambda *_: pytest.fail("it trained"))
+        patch.setattr(FuzzyCMeans, "fit", lambda *_, **__: pytest.fail("it trained"))
         assert "--overwrite" in fuzzyext("vectors shops.csv -k 3", 1).err
     fuzzyext("vectors shops.csv -k 99 --overwrite", 1)
     assert path.read_bytes() == earlier
@@ -49,7 +49,7 @@ def test_earlier_results_are_kept_unless_told(fuzzyext, shops, monkeypatch, no_p
 def test_results_that_appear_during_the_fit_are_kept(fuzzyext, shops, monkeypatch, no_pictures):
     fit, theirs = FuzzyCMeans.fit, Path("shops-clusters/memberships.csv")
 
-    def fit_while_another_run_ends(model, X):
+    def fit_while_another_run_ends(model, X, known):
         theirs.parent.mkdir()
         theirs.write_text("theirs")
         return fit(model, X)
@@ -60,7 +60,7 @@ def test_results_that_appear_during_the_fit_are_kept(fuzzyext, shops, monkeypatc
 
 
 def test_interrupt(fuzzyext, shops, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(FuzzyCMeans, "fit", interrupt)
