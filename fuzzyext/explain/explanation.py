@@ -66,9 +66,12 @@ class Explanation:
         is_table = kinds[0] == "images" and getattr(data_of(X), "ndim", 0) == 2
         self.model, self.kind, self.known = model, "vectors" if is_table else kinds[0], known
         X, self.samples = _as_samples(model, self.kind, X)
-        self.X = X if features is None else features
         self.named = breakdowns.named_columns(self.samples, by)
         self.asked_for = [*map(str, self.named), self.samples.plan.label or "label"]
+        is_new = len(X) != len(getattr(model, "labels_", ()))
+        if features is None and is_new and self.kind == "images" and model.backbone_ is not None:
+            features = model.backbone_features(X)  # once, for all that follows
+        self.X = X if features is None else features
         self.memberships, self.scores = model.assess(self.X)
         self.labels, self.n_clusters = self.memberships.argmax(axis=1), model.n_clusters_
         self.sizes = np.bincount(self.labels, minlength=self.n_clusters)

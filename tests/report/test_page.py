@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import fuzzyext
 from fuzzyext import DAFC, FCACC, FuzzyCMeans, report
@@ -198,6 +199,17 @@ def test_images_show(show):
     page = show(report.render(model, X))
     assert page.locator(".cards img").count() == 2 and page.locator("#outliers img").count() == 8
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+def test_a_backbone_sees_each_image_once():
+    X, seen = noise(24, 3, 8, 8), []
+    backbone = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten())
+    backbone.register_forward_hook(lambda _, inputs, output: seen.append(len(output)))
+    model = DAFC(2, backbone=backbone, pretrain_steps=2, joint_steps=0, random_state=0).fit(X)
+    for images, n_new in ((X, 0), (X[:20], 20)):
+        seen.clear()
+        report.render(model, images)
+        assert sum(seen) == n_new
 
 
 def test_a_loaded_model_gives_the_same_clusters_and_a_summary(tmp_path):
