@@ -95,6 +95,17 @@ def test_a_fault_or_a_kill_while_the_files_move(tmp_path, monkeypatch, n_moves):
     assert contents(killed) in (old, new) and len(os.listdir(killed)) == len(contents(killed))
 
 
+@pytest.mark.parametrize(
+    "saved", ["shop,label,cluster\ns1,big,0\n", "shop;label;cluster\ns1;é;0\n"]
+)
+def test_labels_that_were_filled_in_are_never_replaced(fuzzyext, earlier, saved):
+    fuzzyext(AGAIN)
+    assert contents()["to_label.csv"] != earlier["to_label.csv"]
+    (FOLDER / "to_label.csv").write_text(saved, "cp1252")
+    assert "stays as it is" in fuzzyext(AGAIN).out
+    assert contents()["to_label.csv"] == saved.encode("cp1252")
+
+
 def test_predictions_stay_out_of_a_fits_folder(fuzzyext, earlier):
     line = f"predict {FOLDER}/model.fuzzyext shops.csv --overwrite"
     assert "choose another --out" in fuzzyext(f"{line} --out {FOLDER}", 1).err
