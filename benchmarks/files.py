@@ -3,12 +3,14 @@
     python -m benchmarks.files [CASE ...]
 
 Each case runs in a fresh process. Time is CPU time over all threads, and includes importing
-pandas and matplotlib. The long table takes 1.2 GB in the temporary folder.
+pandas. "whole-run" is a default `fuzzyext series`, from start to exit, against a process that only
+imports torch and scikit-learn. The long table takes 1.2 GB in the temporary folder.
 """
 
 import argparse
 import multiprocessing
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -21,7 +23,7 @@ import fuzzyext
 
 RESULTS = Path(__file__).parent / "results" / "files.csv"
 FEW_STEPS = ["--pretrain-steps", "10", "--joint-steps", "4"]  # the fit's own time is taken off
-N_GROUPS = 8
+N_GROUPS, N_REPEATS = 8, 5
 
 
 def curves(meters, n_steps):
@@ -73,9 +75,9 @@ def run_command(command, estimator, path, n_samples):
     kind = getattr(fuzzyext, estimator)
     fit, in_fit = kind.fit, []
 
-    def timed_fit(model, X):
+    def timed_fit(model, X, known):
         before = time.process_time()
-        fit(model, X)
+        fit(model, X, known=known)
         in_fit.append(time.process_time() - before)
 
     kind.fit = timed_fit
@@ -88,6 +90,26 @@ def run_command(command, estimator, path, n_samples):
     seconds = time.process_time() - start - sum(in_fit)
     assert status == 0 and (out / "memberships.csv").read_bytes().count(b"\n") == n_samples + 1
     return {"cpu_seconds": seconds, "report_kb": (out / "report.html").stat().st_size / 1e3}
+
+
+def whole_run(path, n_samples):
+    """The medians of runs that take turns with the imports."""
+    import pandas as pd
+
+    def seconds(*words):
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        subprocess.run([sys.executable, *words], check=True, capture_output=True)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+    out = path.parent / "results"
+    command = ["-m", "fuzzyext", "series", path, "--out", out, "--overwrite"]
+    seconds(*command)
+    clusters = pd.read_csv(out / "memberships.csv")["cluster"]
+    assert clusters.nunique() == N_GROUPS and len(clusters) == n_samples
+    assert (clusters.groupby(clusters.index % N_GROUPS).nunique() == 1).all()
+    pairs = [(seconds(*command), seconds("-c", "import torch, sklearn")) for _ in range(N_REPEATS)]
+    run, imports = np.median(pairs, axis=0)
+    return {"cpu_seconds": run, "against_imports": run / imports}
 
 
 def load_long_table(path, n_samples, n_steps):
@@ -103,6 +125,7 @@ def load_long_table(path, n_samples, n_steps):
 
 # name: samples, how to write the input, how to measure it
 CASES = {
+    "whole-run": (350, write_series, lambda *a: (whole_run, *a)),
     "series": (10_000, write_series, lambda *a: (run_command, "series", "FCACC", *a)),
     "images": (10_000, write_images, lambda *a: (run_command, "images", "DAFC", *a)),
     "vectors": (10_000, write_vectors, lambda *a: (run_command, "vectors", "FuzzyCMeans", *a)),
@@ -133,7 +156,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder, fresh:
             measured = fresh.submit(*job(write(Path(folder), n_samples), n_samples)).result()
         rows.append({"case": name, "samples": n_samples, **measured})
-    table = pd.DataFrame(rows).round(1).assign(hardware=hardware(torch.device("cpu")))
+    table = pd.DataFrame(rows).round(2).assign(hardware=hardware(torch.device("cpu")))
     args.out.parent.mkdir(exist_ok=True)
     table.to_csv(args.out, index=False)
     print(table.to_string(index=False, na_rep=""))

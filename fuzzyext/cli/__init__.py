@@ -1,12 +1,12 @@
 """The ``fuzzyext`` command. Each command is imported when it runs, so ``--help`` is instant."""
 
-import importlib
 import shlex
 import sys
 from collections.abc import Sequence
 
 from fuzzyext.cli.console import complain
 from fuzzyext.cli.parser import build_parser
+from fuzzyext.cli.startup import imported
 
 # What a bad file, option or installation raises. Anything else is a bug, and keeps its traceback.
 _MISTAKES = (ValueError, OSError, ImportError, MemoryError, FloatingPointError)
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args.command_line = shlex.join(["fuzzyext", *words])
     module = "preview" if getattr(args, "dry_run", False) else args.module
     try:
-        importlib.import_module(f"fuzzyext.cli.{module}").run(args)
+        imported(f"fuzzyext.cli.{module}").run(args)
     except _MISTAKES as error:
         cause = str(error)
         if isinstance(error, OSError) and error.filename:

@@ -9,6 +9,7 @@ from fuzzyext.cli import inputs
 from fuzzyext.cli.console import plain_warnings
 from fuzzyext.cli.inputs import Input
 from fuzzyext.cli.results import Results
+from fuzzyext.cli.startup import imported
 from fuzzyext.readers import Samples
 
 
@@ -34,8 +35,7 @@ def run(args: Namespace) -> None:
 
 def cluster(kind: str, read: Input, args: Namespace, results: Results | None) -> None:
     # This imports torch, which a mistake in the input should not have to wait for.
-    from fuzzyext.cli.outcome import Fit, conclude
-
+    outcome = imported("fuzzyext.cli.outcome")
     name = "DAFC" if getattr(args, "embeddings", False) else fuzzyext.ESTIMATORS[kind]
     model: Any = getattr(fuzzyext, name)()
     model.set_params(**inputs.given(args, model.get_params()), verbose=not args.quiet)
@@ -45,7 +45,8 @@ def cluster(kind: str, read: Input, args: Namespace, results: Results | None) ->
     with plain_warnings() as warned:
         model.fit(read.samples, known=read.known or None)
     features = getattr(model, "features_", None)
-    conclude(kind, Fit(model, features, time.perf_counter() - start, warned), read, args, results)
+    fit = outcome.Fit(model, features, time.perf_counter() - start, warned)
+    outcome.conclude(kind, fit, read, args, results)
 
 
 def _ask_for_window(args: Namespace, samples: Samples) -> None:
