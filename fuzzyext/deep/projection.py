@@ -12,7 +12,7 @@ Features = dict[str, Tensor]
 
 MOST_AXES, FEWEST_AXES = 64, 8
 AXES_PER_SAMPLE = 0.15  # further axes fit the training samples' own noise
-AXES_SAMPLE = 2_000
+AXES_SAMPLE = 1_500
 
 
 class Part(NamedTuple):
@@ -32,8 +32,7 @@ class Part(NamedTuple):
 
     def offsets(self, features: Tensor) -> Tensor:
         """The vectors before their length is set."""
-        offsets = (features if self.power == 1 else features**self.power) - self.mean
-        offsets = offsets.nan_to_num(0, math.inf, -math.inf)
+        offsets = features.pow(self.power).sub_(self.mean).nan_to_num_(0, math.inf, -math.inf)
         return offsets if self.axes is None else offsets @ self.axes
 
     def scaled(self, offsets: Tensor) -> Tensor:
@@ -68,10 +67,10 @@ def principal_part(
 
     ``standardize`` first gives every feature the same spread.
     """
-    features = features[:: -(-len(features) // AXES_SAMPLE)]
-    features = features if power == 1 else features**power
-    mean = features.nanmean(0).nan_to_num_(0)
-    centered, scale = (features - mean).nan_to_num_(0), torch.ones_like(mean)
+    features = features[:: -(-len(features) // AXES_SAMPLE)].pow(power)
+    if (mean := features.mean(0)).isnan().any():
+        mean = features.nanmean(0).nan_to_num_(0)
+    centered, scale = features.sub_(mean).nan_to_num_(0), torch.ones_like(mean)
     if standardize:
         spread = centered.square().mean(0).sqrt_()
         scale = 1 / (spread + 0.01 * spread.mean() + 1e-4)

@@ -4,6 +4,7 @@ Eigenvectors are nearly constant on a clear cluster, so memberships taken from t
 Distances to landmarks give graded ones, and a landmark is no single sample.
 """
 
+import math
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -12,9 +13,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fuzzyext.fcm.centers import real_groups
+from fuzzyext.ops import fcm_distances
 
 MOST_MEMBERS = 19  # of one landmark, which so has at least 10 unless its cluster has fewer
-POWER_STEPS = 3
+POWER_STEPS = 2
 BLOCK_VALUES = 2**18
 
 
@@ -48,12 +50,12 @@ class Landmarks(NamedTuple):
         n_clusters = len(self.centers)
         members = (self.labels[:, None] == torch.arange(n_clusters, device=points.device)).float()
         counts, marks = members.sum(0), self.points
-        norms, found = marks.square().sum(1), []
+        found = []
         for x in points.split(max(BLOCK_VALUES // len(marks), 64)):
-            squares = torch.addmm(norms, x, marks.T, alpha=-2).add_(x.square().sum(1, keepdim=True))
+            squares = fcm_distances(x, marks)
             # A soft minimum over each cluster's landmarks: the power mean of order -4.
             least = squares.clamp_(min=1e-6).amin(1, keepdim=True)
-            pulls = (least / squares).square_().square_().clamp_(min=1e-30)
+            pulls = torch.div(least, squares, out=squares).square_().square_().clamp_(min=1e-30)
             totals = pulls @ members
             distances = (least * (totals / counts) ** -0.25).where(counts > 0, torch.inf)
             shares = (distances.log() / (1 - m)).softmax(1)
@@ -88,9 +90,10 @@ def _halved(x: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
     """Halve ``rows`` along their main axis, again and again."""
     if len(rows) <= MOST_MEMBERS:
         return [rows]
-    centered = x[rows] - x[rows].mean(0)
+    centered = x[rows]
+    centered -= np.add.reduce(centered) / len(rows)
     along = centered @ centered[np.einsum("ij,ij->i", centered, centered).argmax()]
     for _ in range(POWER_STEPS):
-        along = centered @ (along / np.abs(along).max() @ centered)
-    low, high = np.array_split(rows[along.argsort(kind="stable")], 2)
-    return _halved(x, low) + _halved(x, high)
+        along = centered @ (along / math.sqrt(along @ along) @ centered)
+    rows, half = rows[along.argsort(kind="stable")], (len(rows) + 1) // 2
+    return _halved(x, rows[:half]) + _halved(x, rows[half:])

@@ -29,6 +29,7 @@ PER_CLUSTER = 8  # the sample grows to hold this many
 PEAK, VALLEY = np.array([1 / 6, 1 / 4, 1 / 6, 1 / 12]), np.array([1 / 6, 1 / 4, 1 / 4, 3 / 10])
 LEVEL = 0.01
 MARGIN = 0.8  # a valley must be significantly below this share of the normal cloud's
+MOST_CLOUDS = 6
 DEEPEST_BY_CHANCE = 0.2  # no normal cloud's is as deep, so deeper ones need no comparison
 CLOUD_POINTS, CLOUD_AXES, CLOUD_STEPS = 1_000, 64, 20
 REPEATABLE, REPEAT_SEED = 0.15, 2**31  # the seed is none that a fit draws
@@ -100,7 +101,7 @@ def _compared(points: Tensor, labels: Tensor, counts: np.ndarray) -> Valleys:
     centered -= centered.mean(0)
     centered = (centered / centered.abs().max()).float()
     spreads = (centered @ principal_axes(centered, CLOUD_AXES)).std(0)
-    shape = (math.ceil(CLOUD_POINTS / len(centered)), len(centered), len(spreads))
+    shape = (min(math.ceil(CLOUD_POINTS / len(centered)), MOST_CLOUDS), len(centered), len(spreads))
     clouds = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * spreads
     if (lengths - lengths.median()).abs().median() < 0.02 * lengths.median():
         # Points of one length lie on a sphere, which is hollow whether or not it holds groups.

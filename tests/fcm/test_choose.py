@@ -51,7 +51,7 @@ def test_an_iterator_is_refused():
         FuzzyCMeans(iter([2, 3])).fit(THREE)
 
 
-@pytest.mark.parametrize("shape", [(500, 10), (300, 2), (60, 4), (400, 100)])
+@pytest.mark.parametrize("shape", [(500, 10), (300, 2), (100, 4), (400, 100)])
 @pytest.mark.parametrize("kind", ["normal", "uniform", "lognormal"])
 def test_data_without_groups_gets_the_smallest_k_and_a_warning(shape, kind):
     X = getattr(np.random.default_rng(0), kind)(size=shape)

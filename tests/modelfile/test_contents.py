@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import fuzzyext
 from fuzzyext import DAFC, FuzzyCMeans
@@ -41,7 +40,7 @@ def places(tree):
 
 
 def arrays(tree):
-    return [(d, k) for d, k in places(tree) if isinstance(d[k], np.ndarray | torch.Tensor)]
+    return [(d, k) for d, k in places(tree) if getattr(d[k], "ndim", 0)]
 
 
 def test_by_default_it_holds_no_sample_and_no_path(fitted, tmp_path):
@@ -82,7 +81,7 @@ def test_a_missing_key_or_a_wrong_shape_is_refused_at_load(fitted, tmp_path):
             parent, key = arrays(tree["fitted"])[i]
             value = parent.pop(key)
             if fault != "key":
-                parent[key] = value[None] if fault == "axis" or not value.ndim else value[1:]
+                parent[key] = value[None] if fault == "axis" else value[1:]
             container.write(path, tree)
             with pytest.raises(ValueError, match="not a valid fuzzyext model"):
                 fuzzyext.load(path)

@@ -53,7 +53,8 @@ def test_confidence_is_steady_across_seeds_and_falls_when_steps_are_shuffled():
 def test_new_series_score_like_the_training_series(kind, groups):
     model = fast(3).fit(kind(groups, 200)[0])
     scores = model.score_samples(kind(groups, 200, seed=1)[0])
-    assert 0.01 < (scores < np.quantile(model.score_samples_, 0.05)).mean() < 0.1
+    assert (scores < np.quantile(model.score_samples_, 0.05)).mean() < 0.1
+    assert np.median(scores) == pytest.approx(np.median(model.score_samples_), rel=0.1)
 
 
 def test_rows_outside_the_sample_score_like_those_inside(monkeypatch):

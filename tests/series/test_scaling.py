@@ -23,10 +23,9 @@ def test_a_channel_is_standardised_over_all_series(unit):
 
 
 def test_each_series_by_itself_and_without_its_trend():
-    slopes = np.arange(40)[:, None] * np.arange(100)
-    np.testing.assert_allclose(
-        scaled(X * slopes[:, 1:2].clip(1), "series"), scaled(X, "series"), atol=1e-5
-    )
+    factors = np.arange(1, 41)[:, None]
+    slopes = factors * (np.arange(100) - 49.5)
+    np.testing.assert_allclose(scaled(X * factors, "series"), scaled(X, "series"), atol=1e-5)
     np.testing.assert_allclose(scaled(X + slopes, "none", True), scaled(X, "none", True), atol=1e-5)
 
 
