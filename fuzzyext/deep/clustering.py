@@ -22,8 +22,8 @@ from fuzzyext.validity.silhouette import fixed_sample
 LANDMARK_M = 1.3
 GRAPH_M = 1.35
 PLAIN_M = 1.5
-SOFTER_MS = (1.5, 1.75, 2.0)
-SPARE_CONFIDENCE = 0.06
+SOFTER_MS = (1.5, 1.7, 1.85, 2.0)
+SPARE_CONFIDENCE = 0.08
 
 
 class Clustering(NamedTuple):

@@ -84,5 +84,5 @@ def principal_part(
     usual, long, longer = (float(lengths[int(q * (len(lengths) - 1))]) for q in (0.5, 0.9, 0.95))
     limit = max(2 * long, 0.01)
     # A group that holds most samples lies at the mean, and its noise must not grow to full length.
-    floor = min(max(longer - 1.4 * usual, 0.01 * limit), limit)
+    floor = min(max(longer - 1.2 * usual, 0.01 * limit), limit)
     return Part(power, mean, scale[:, None] * axes * gain, floor, limit, weight)

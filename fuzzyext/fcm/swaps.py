@@ -6,6 +6,7 @@ costs, so it always lowers the objective.
 """
 
 import functools
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +17,12 @@ from fuzzyext.ops import fcm_distances
 CUT_STEPS = 3
 CUTS_TRIED = 4  # for each join, among the widest clusters
 MARGIN = 1.05  # smaller gains are not worth another round of k-means
+
+
+class Cut(NamedTuple):
+    gain: float
+    halves: Tensor  # [2, D]; the first holds the farthest row
+    rest: Tensor  # the weight of the second
 
 
 def swap_centers(rows: Rows, centers: Tensor) -> Tensor | None:
@@ -30,7 +37,7 @@ def swap_centers(rows: Rows, centers: Tensor) -> Tensor | None:
     costs, partners = joins.fill_diagonal_(torch.inf).min(1)
 
     @functools.cache
-    def cut(k: int) -> tuple[float, Tensor]:
+    def cut(k: int) -> Cut:
         return _cut(rows, (labels == k).nonzero()[:, 0], distances, centers[k])
 
     excess = spreads - mass * (spreads / mass).nanmedian()  # over a usual cluster of that size
@@ -42,25 +49,36 @@ def swap_centers(rows: Rows, centers: Tensor) -> Tensor | None:
             continue
         # No cut can gain more than its cluster's spread.
         free = [k for k in widest if ceilings[k] > price and k not in touched and k not in (a, b)]
-        k = next((k for k in free[:CUTS_TRIED] if cut(k)[0] > price), None)
+        k = next((k for k in free[:CUTS_TRIED] if cut(k).gain > price), None)
         if k is None:
+            # One of the two may itself hold a small, distant group. Its other rows then join.
+            a, b = sorted((a, b), key=lambda k: -excess[k])
+            if excess[a] > price:
+                gain, (far, near), rest = cut(a)
+                if gain > MARGIN * _ward(rest, mass[b], (near - centers[b]).square().sum().cpu()):
+                    share = float(rest / (rest + mass[b]))
+                    new[a], new[b] = far, torch.lerp(centers[b], near, share)
+                    touched |= {a, b}
             break
         if mass[a] > 0:
             new[b] = torch.lerp(centers[b], centers[a], float(mass[a] / (mass[a] + mass[b])))
-        new[a], new[k] = cut(k)[1]
+        new[a], new[k] = cut(k).halves
         touched |= {a, b, k}
     return new if touched else None
 
 
-def _cut(rows: Rows, members: Tensor, distances: Tensor, center: Tensor) -> tuple[float, Tensor]:
-    """Run 2-means on one cluster, from a cut across its farthest row. Returns (gain, halves)."""
+def _cut(rows: Rows, members: Tensor, distances: Tensor, center: Tensor) -> Cut:
+    """The better of two runs of 2-means on one cluster: from a cut through its centre, and from
+    one that splits off its farthest row."""
     x = rows.take(members)
     cluster = Rows(x, None if rows.weight is None else rows.weight[members]).keep()
     farthest = x[int((distances[members] * rows.host_weights()[members].sign()).argmax())]
-    halves = torch.stack([farthest, 2 * center - farthest])
+    halves = torch.stack([farthest, 2 * center - farthest, farthest, center]).view(2, 2, -1)
     for _ in range(CUT_STEPS):
         halves, mass, _ = cluster.step(halves, 1.0)
-    return float(_ward(mass[0], mass[1], (halves[0] - halves[1]).square().sum())), halves
+    mass, squared_gaps = mass.cpu(), halves.diff(dim=1).square().sum((1, 2)).cpu()
+    gain, best = _ward(mass[:, 0], mass[:, 1], squared_gaps).max(0)
+    return Cut(float(gain), halves[int(best)], mass[best, 1])
 
 
 def _ward(first: Tensor, second: Tensor, squared_gap: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ def find(frame: pd.DataFrame, kinds: dict, data: Sequence[str], convert: Callabl
     for i in range(end or len(rows), len(rows)):
         yield tail.index[i], rows[i], "no values"
     frame = frame[: end - len(rows)] if end else frame
-    if kinds[data[0]] == Kind.LIST or len(frame) < 3:
+    if not data or kinds[data[0]] == Kind.LIST or len(frame) < 3:
         return
     ends = frame.iloc[np.unique([0, 1, *range(max(len(frame) - 4, 0), len(frame))])].astype(object)
     ends_cells = {i: list(filter(None, map(as_cell, row))) for i, row in ends.iterrows()}

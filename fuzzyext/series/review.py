@@ -18,10 +18,10 @@ EXPLAINS, FAILS_TO_EXPLAIN = 0.7, 0.5
 
 
 def warn_if_scale_decides(batch: Batch, labels: Tensor) -> None:
-    """Warn if series differ widely in level or size, and those predict the clusters but shape
-    does not."""
-    chance = (torch.bincount(labels) / len(labels)).square().sum()
-    if len(labels) < 10 or chance > 0.99:
+    """Warn if series differ widely in level or size, and most are in a cluster that those tell
+    from another while shape does not."""
+    counts = labels.bincount()
+    if len(labels) < 10 or counts.max() > 0.995 * len(labels):
         return
     levels, sizes, shapes = _split(batch)
     typical = sizes.median(0).values + 1e-6
@@ -31,14 +31,19 @@ def warn_if_scale_decides(batch: Batch, labels: Tensor) -> None:
         return
 
     def agreement(points: Tensor) -> Tensor:
-        nearest = own_neighbors(points, 1).indices[:, 0]
-        return ((labels[nearest] == labels).float().mean() - chance) / (1 - chance)
+        """For each two clusters, [K, K]."""
+        nearest, k = own_neighbors(points, 1).indices[:, 0], len(counts)
+        links = (labels * k + labels[nearest]).bincount(minlength=k * k).view(k, k)
+        across, within = links + links.T, links.diagonal() + links.diagonal()[:, None]
+        by_chance = 2 * counts * counts[:, None] / (counts + counts[:, None]).square()
+        return 1 - across / (across + within) / by_chance
 
     scales = torch.cat([levels, sizes], 1)[:, wide]
     scales = (scales - scales.mean(0)) / scales.std(0)
-    if agreement(scales) > EXPLAINS and agreement(shapes) < FAILS_TO_EXPLAIN:
+    by_scale = (agreement(scales) > EXPLAINS) & (agreement(shapes) < FAILS_TO_EXPLAIN)
+    if counts[by_scale.any(1)].sum() > len(labels) / 2:
         warnings.warn(
-            "the level or size of the series alone explains these clusters; "
+            "the level or size of the series alone tells some of these clusters apart; "
             'to group them by shape, use scale="series"',
             stacklevel=4,
         )

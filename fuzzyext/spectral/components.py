@@ -57,7 +57,7 @@ def separation(points: Tensor, neighbors: Neighbors, labels: Tensor) -> float:
     noise of many dimensions all distances are alike, and a few points form a component by chance.
     """
     narrowest, widest = math.inf, 0.0
-    for label in range(int(labels.max()) + 1):
+    for label in labels.unique():
         rows = (labels == label).nonzero()[:, 0]
         rows = rows[:: -(-len(rows) // MEASURED_MEMBERS)]
         members = points[rows]

@@ -26,6 +26,8 @@ from fuzzyext.validity.valleys import has_groups
 
 ROUNDING = 1e-4  # between the embeddings of equal samples, which have about unit length
 AXES = 32
+PLAINLY_APART = 1.0  # components with this separation need no comparison with k-means
+CLUMP = 15  # fewer points than this clump together by chance along a curve
 FAINT = 0.1  # a weight that ranks the members of separate groups, and cannot regroup them
 CHOICE_CLUSTERS = 3  # the graph that compares values of K has the neighbours of this many
 CHOICE_RESTARTS = 2
@@ -62,18 +64,17 @@ class Partitioner:
             return Partition(corners[self.places], corners, self.places, True)
         found = components.components(self.points, self.neighbors, n_clusters)
         own = next((labels for labels in found if labels.max() + 1 == n_clusters), None)
-        is_separate = (
-            own is not None and components.separation(self.points, self.neighbors, own) > 0
-        )
-        if own is None or not is_separate:
+        apart = 0.0 if own is None else components.separation(self.points, self.neighbors, own)
+        if own is None or apart < PLAINLY_APART:
             coordinates = self._coordinates(self.spectrum([n_clusters]), n_clusters)
             centers, labels = kmeans(coordinates, n_clusters, self.seed)
-            if own is None or len((own * n_clusters + labels).unique()) > n_clusters:
+            differs = own is not None and len((own * n_clusters + labels).unique()) > n_clusters
+            if own is None or (differs and (not apart or self._is_clearer(labels, own))):
                 return Partition(coordinates[self.places], centers, labels[self.places])
         members = F.one_hot(own).float()
         coordinates = torch.cat([members, FAINT * self._principal_components], 1)
         centers = fcm_centers(coordinates, members, 1.0)
-        return Partition(coordinates[self.places], centers, own[self.places], is_separate)
+        return Partition(coordinates[self.places], centers, own[self.places], apart > 0)
 
     def choose(self, candidates: list[int]) -> Choice:
         """The best of several values of K."""
@@ -113,9 +114,16 @@ class Partitioner:
                 judged[k] = Judged(judged[best].score + 1, own[self.places], True)
         return judged
 
+    def _is_clearer(self, labels: Tensor, other: Tensor) -> bool:
+        """Whether the clusters of ``labels`` lie further apart, and fewer neighbours link them."""
+        links = [int((x[self.neighbors.indices] != x[:, None]).sum()) for x in (labels, other)]
+        apart = [components.separation(self.points, self.neighbors, x) for x in (labels, other)]
+        return apart[0] > apart[1] and links[0] < links[1]
+
     def _has_groups_within(self, coarse: Tensor, fine: Tensor) -> bool:
         parts = ((coarse == k).nonzero()[:, 0] for k in coarse.unique())
-        samples = (rows[fixed_sample(len(rows))] for rows in parts)
+        large = (rows for rows in parts if len(rows) >= CLUMP * len(fine[rows].unique()))
+        samples = (rows[fixed_sample(len(rows))] for rows in large)
         return any(has_groups(self.points[rows], fine[rows]) for rows in samples)
 
     def _coordinates(self, spectrum: Spectrum, k: int) -> Tensor:
