@@ -21,7 +21,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 import fuzzyext
 from benchmarks.record import RESULTS, record
-from fuzzyext.base import resolve_device
+from fuzzyext.checks import resolve_device
 
 GROUPS = 4
 

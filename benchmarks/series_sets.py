@@ -10,6 +10,8 @@ from fuzzyext.extras import require
 
 # Mean NMI and Rand index from Tables I and II of the FCACC paper, with its best baseline.
 PUBLISHED = pd.read_csv(Path(__file__).parent / "published" / "fcacc.csv", index_col="set")
+# Five more methods' NMI on 59 UCR sets, as their authors published it; see docs/benchmarks.md.
+OTHERS = pd.read_csv(Path(__file__).parent / "published" / "others.csv", index_col="dataset")
 
 
 def find(folders: list[Path], names: list[str] | None) -> dict[str, Path | None]:

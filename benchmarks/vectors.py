@@ -1,4 +1,4 @@
-"""Whole FuzzyCMeans fits beside scikit-fuzzy, fuzzy-c-means and scikit-learn's KMeans.
+"""Whole FuzzyCMeans fits beside scikit-fuzzy, fuzzy-c-means and scikit-learn's and faiss's k-means.
 
     python -m benchmarks.vectors [--mnist mnist | FILE.npz] [--sets iris digits ...]
 
@@ -19,9 +19,10 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_iris
 from sklearn.metrics import normalized_mutual_info_score
 
+from benchmarks.peers import faiss_k_means
 from benchmarks.record import RESULTS
 from fuzzyext import FuzzyCMeans
-from fuzzyext.base import resolve_device
+from fuzzyext.checks import resolve_device
 
 SEEDS = 9
 SECONDS_PER_FIGURE = 1.5  # no further seed is started after this long
@@ -75,6 +76,7 @@ def libraries(device):
     for name, module, fit in [
         ("scikit-fuzzy", "skfuzzy", scikit_fuzzy),
         ("fuzzy-c-means", "fcmeans", fuzzy_c_means),
+        ("faiss", "faiss", lambda X, k, _, s: faiss_k_means(X, k, s)),
     ]:
         if importlib.util.find_spec(module):
             fits[name] = fit

@@ -25,5 +25,5 @@ for ax in axes:
     ax.autoscale(axis="x")
     ax.tick_params(labelsize="small")
 right.suptitle("Paler is less confident")
-plot.cluster_map(model, ax=right.subplots())
+plot.cluster_map(model, X=samples.data, ax=right.subplots())
 figure.savefig(Path(__file__).with_suffix(".png"), dpi=130, metadata={"Software": None})
