@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from fuzzyext.fcm.ranks import Ranks
-from fuzzyext.ops import fcm_distances, fcm_sums
+from fuzzyext.ops import fcm_distances, fcm_sums, nearest_neighbors
 
 # Input values per chunk. This bounds memory and the wait after Ctrl-C.
 CPU_CHUNK = 2**21
 GPU_CHUNK = 2**26
 SHORTEST_CHUNK = 256
+MANY_CLUSTERS = 128  # from here on, a search is faster than all the distances
 OUTPUT_COST = 4  # in input values: results that stay in the cache are much cheaper to read back
 # A table that needs converting is converted once if the copy is at most this many bytes.
 CPU_COPY = 2**28
@@ -113,7 +114,7 @@ class Rows:
 
     def step(self, centers: Tensor, m: float) -> Step:
         """Update ``centers`` [..., K, D] from the rows of all ranks. One with no weight stays."""
-        width = centers.shape[:-1].numel() // OUTPUT_COST  # the op keeps no N x K array
+        width = centers.shape[:-1].numel() // 64  # the op keeps no N x K array
         parts = (fcm_sums(x, centers, m, w) for x, w in self.chunks(width))
         totals = next(parts)
         for part in parts:
@@ -126,8 +127,12 @@ class Rows:
 
     def nearest(self, centers: Tensor) -> tuple[Tensor, Tensor]:
         """Return each row's squared distance to its nearest centre and its index, on the CPU."""
-        found = [fcm_distances(x, centers).min(1) for x, _ in self.chunks(len(centers))]
-        distances, labels = (torch.cat(parts).cpu() for parts in zip(*found, strict=True))
+        found: list[Any]
+        if len(centers) >= MANY_CLUSTERS and self.dtype == torch.float32:
+            found = [nearest_neighbors(x, centers, 1) for x, _ in self.chunks(len(centers) // 64)]
+        else:
+            found = [fcm_distances(x, centers).min(1) for x, _ in self.chunks(len(centers))]
+        distances, labels = (torch.cat(parts).cpu().flatten() for parts in zip(*found, strict=True))
         return distances, labels
 
     def host_weights(self) -> Tensor:

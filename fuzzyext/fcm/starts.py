@@ -14,6 +14,7 @@ LLOYD_GAIN = 1e-4  # a restart ends when a step gains less than this share of it
 CATCH_UP = 10  # or when it is further behind the best than this many such steps
 TIE = 1e-5
 SWAP_ROUNDS = 20
+SEEDING_ROWS, SEEDING_ROWS_EACH = 16_384, 8
 
 
 def default_restarts(n_clusters: int) -> int:
@@ -31,7 +32,12 @@ def kmeans(
 
 def best_start(rows: Rows, n_clusters: int, n_init: int | None, generator: Generator) -> Tensor:
     """Return the centres [K, D] of the best k-means run, on a table that fits in memory."""
-    seeds = kmeans_plusplus(rows, n_clusters, n_init or default_restarts(n_clusters), generator)
+    pool, size = rows, max(SEEDING_ROWS, SEEDING_ROWS_EACH * n_clusters)
+    if len(rows) > size:  # seeding costs as much as dozens of steps, and swaps find what it misses
+        index = torch.randperm(len(rows), generator=generator)
+        index = index[rows.host_weights()[index] > 0][:size]
+        pool = Rows(rows.take(index), None if rows.weight is None else rows.weight[index]).keep()
+    seeds = kmeans_plusplus(pool, n_clusters, n_init or default_restarts(n_clusters), generator)
     centers = lloyd(rows, seeds)
     for _ in range(SWAP_ROUNDS):
         swapped = swap_centers(rows, centers)

@@ -7,12 +7,11 @@ shallow ones, so the count is compared with that of a normal cloud with the same
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import bdtr
 from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
@@ -127,7 +126,7 @@ def _counts(points: Tensor, labels: Tensor) -> np.ndarray:
     centers = np.array([group.mean(0) for group in groups])
     gaps = fcm_distances(*[torch.from_numpy(centers)] * 2).numpy()
     counts = []
-    for a, b in zip(*minimum_spanning_tree(gaps / (gaps.max() or 1) + 1).nonzero(), strict=True):
+    for a, b in _spanning_tree(gaps):
         near, far = (
             _places(groups[a], centers[a], centers[b]),
             _places(groups[b], centers[b], centers[a]),
@@ -137,6 +136,18 @@ def _counts(points: Tensor, labels: Tensor) -> np.ndarray:
         peaks = np.minimum((abs(places) < PEAK).sum(0), (abs(places - 1) < PEAK).sum(0))
         counts.append(np.stack([peaks, (abs(places - 0.5) < VALLEY).sum(0)], 1))
     return np.array(counts)
+
+
+def _spanning_tree(gaps: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The edges of the minimum one, by Prim's method. SciPy's sorts all the pairs."""
+    outside, last = np.arange(1, len(gaps)), 0
+    reach, source = np.full(len(gaps), np.inf), np.zeros(len(gaps), int)
+    while len(outside):
+        closer = outside[gaps[last, outside] < reach[outside]]
+        reach[closer], source[closer] = gaps[last, closer], last
+        last = outside[reach[outside].argmin()]
+        outside = outside[outside != last]
+        yield source[last], last
 
 
 def _places(members: np.ndarray, center: np.ndarray, other: np.ndarray) -> np.ndarray:
