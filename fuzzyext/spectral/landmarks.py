@@ -65,11 +65,15 @@ class Landmarks(NamedTuple):
         return memberships, distances
 
 
-def landmarks(points: Tensor, labels: Tensor, memberships: Tensor) -> Landmarks:
+def landmarks(
+    points: Tensor, labels: Tensor, memberships: Tensor, most_members: int = MOST_MEMBERS
+) -> Landmarks:
     """Summarise distinct ``points`` [n, D] with their labels and memberships [n, K], on the CPU."""
     n_clusters, x = memberships.shape[1], points.numpy()
     parts = [
-        part for k in labels.unique() for part in _halved(x, (labels == k).nonzero()[:, 0].numpy())
+        part
+        for k in labels.unique()
+        for part in _halved(x, (labels == k).nonzero()[:, 0].numpy(), most_members)
     ]
     sizes = torch.tensor([len(part) for part in parts])
     order, starts = torch.from_numpy(np.concatenate(parts)), sizes.cumsum(0) - sizes
@@ -86,9 +90,9 @@ def landmarks(points: Tensor, labels: Tensor, memberships: Tensor) -> Landmarks:
     )
 
 
-def _halved(x: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+def _halved(x: np.ndarray, rows: np.ndarray, most: int) -> list[np.ndarray]:
     """Halve ``rows`` along their main axis, again and again."""
-    if len(rows) <= MOST_MEMBERS:
+    if len(rows) <= most:
         return [rows]
     centered = x[rows]
     centered -= np.add.reduce(centered) / len(rows)
@@ -96,4 +100,4 @@ def _halved(x: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
     for _ in range(POWER_STEPS):
         along = centered @ (along / math.sqrt(along @ along) @ centered)
     rows, half = rows[along.argsort(kind="stable")], (len(rows) + 1) // 2
-    return _halved(x, rows[:half]) + _halved(x, rows[half:])
+    return _halved(x, rows[:half], most) + _halved(x, rows[half:], most)

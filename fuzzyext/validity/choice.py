@@ -65,12 +65,14 @@ def choose_k(
 def _best(
     points: Tensor, candidates: list[int], judge: Judge
 ) -> tuple[int, dict[int, float], bool]:
-    """A tie goes to the smaller K."""
-    judged = judge(points, candidates)
+    """The best K, or else the smallest, if its clusters are groups. A tie goes to the smaller."""
+    judged, rows = judge(points, candidates), fixed_sample(len(points))
     scores = {k: partition.score for k, partition in judged.items()}
-    k = max(scores, key=lambda k: (round(scores[k], 6), -k))
-    rows = fixed_sample(len(points))
-    return k, scores, judged[k].is_separate or has_groups(points[rows], judged[k].labels[rows])
+    best = max(scores, key=lambda k: (round(scores[k], 6), -k))
+    for k in dict.fromkeys([best, min(judged)]):
+        if judged[k].is_separate or has_groups(points[rows], judged[k].labels[rows]):
+            return k, scores, True
+    return best, scores, False
 
 
 def _no_groups(k: int, scores: dict[int, float]) -> Choice:
