@@ -54,10 +54,13 @@ def _ask_for_window(args: Namespace, samples: Samples) -> None:
     fewest = args.n_clusters if isinstance(args.n_clusters, int) else 3
     if len(samples) >= fewest or samples.plan.window or samples.steps is None:
         return
-    window = "STEPS"
+    window, n_steps = "STEPS", 4.0
     if samples.steps.dtype.kind in "mM" and len(samples.steps) > 1:
         days = (samples.steps[1] - samples.steps[0]).total_seconds() / 86_400
-        window = "1D" if days < 1 else "7D" if days == 1 else "1Y"
+        window, span = ("1D", 1) if days < 1 else ("7D", 7) if days == 1 else ("1Y", 365)
+        n_steps = span / days
+    if len(samples.steps) <= n_steps:
+        return
     raise ValueError(
         f"{args.input} holds only {len(samples)} series; pass --window {window}, or another span, "
         "to cut recordings into samples"

@@ -30,7 +30,7 @@ def read(
     shard: tuple[int, int] = (0, 1),
 ) -> Input:
     """``stored`` is the metadata of a model, whose own input this one is read like."""
-    like, options = (stored or {}).get("reader"), given(args, OPTION_NAMES)
+    like, options = (stored or {}).get("reader", {}), given(args, OPTION_NAMES)
     sources, describe = getattr(args, "known", None) or [], getattr(args, "describe", None) or []
     files = [Path(source) for source in sources if Path(source).is_file()]
     columns = [source for source in sources if not Path(source).is_file()]
@@ -40,9 +40,11 @@ def read(
             raise FileNotFoundError(f"--known {name}: no such file")
     if describe and not is_table:
         raise ValueError("--describe names columns, so it applies only to tables")
+    if args.command == "recluster" and not is_table:  # whose readers do not carry these over
+        options = {n: like[n] for n in ("id", "label", "array") if n in like} | options
     if aside := list(dict.fromkeys(columns + describe)):
-        _check_unused(aside, options, like or {})
-        options["ignore"] = aside + options.get("ignore", (like or {}).get("ignore", []))
+        _check_unused(aside, options, like)
+        options["ignore"] = aside + options.get("ignore", like.get("ignore", []))
     samples = _samples(kind, args, options, like, shard)
 
     others = pd.DataFrame(samples.extra, index=range(len(samples)))
@@ -99,6 +101,8 @@ def _samples(
         sizing["crop"] = True
     elif args.command == "images":
         sizing["size"] = "auto" if args.backbone and args.preset != "paper" else SCRATCH_SIZE
-    return readers.read_images(
+    samples = readers.read_images(
         args.input, like=like, shard=shard, verbose=not args.quiet, **sizing, **options
     )
+    samples.settings |= options
+    return samples

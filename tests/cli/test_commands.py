@@ -140,6 +140,8 @@ def test_one_recording_is_cut_into_days_and_predicted(fuzzyext, no_pictures):
     frame = pd.DataFrame({"time": times, "load": np.cos(times.hour / (2 + times.day % 2))})
     frame.to_csv("load.csv.gz", index=False)
     assert "--window 1D" in fuzzyext("series load.csv.gz", 1).err
+    frame[:20].to_csv("day.csv", index=False)
+    assert "--window" not in fuzzyext("series day.csv -k 2", 1).err
     fuzzyext(f"series load.csv.gz -k 2 --window 1D {FEW_STEPS}")
     assert "12 series" in fuzzyext("predict load-clusters/model.fuzzyext load.csv.gz --dry-run").out
     fuzzyext("predict load-clusters/model.fuzzyext load.csv.gz")

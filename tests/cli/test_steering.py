@@ -135,7 +135,7 @@ def test_embeddings(fuzzyext, no_pictures):
     assert "NMI 1.000" in printed.out and "standardised" not in printed.err
     assert isinstance(load("text-clusters/model.fuzzyext"), DAFC)
     assert "NMI 1.000" in fuzzyext("predict text-clusters text.npz --label y").out
-    assert "in 2 clusters" in fuzzyext("recluster text-clusters text.npz -k 2").out
+    assert "NMI 1.000" in fuzzyext("recluster text-clusters text.npz -k 2-4").out
 
 
 def test_photos_get_a_backbone_that_runs_once(fuzzyext, monkeypatch, no_pictures):
@@ -147,12 +147,12 @@ def test_photos_get_a_backbone_that_runs_once(fuzzyext, monkeypatch, no_pictures
     for i, image in enumerate(images := photos(20)[0]):
         Image.fromarray(image).save(f"photos/{i:02}.png")
 
-    printed = fuzzyext(f"images photos -k 2 {FEW_STEPS}")
+    printed = fuzzyext(f"images photos -k 2 --label folder {FEW_STEPS}")
     assert PHOTO_BACKBONE in printed.out and "data on each image" in printed.out
     assert sum(seen) == len(images) == len(np.load("photos-clusters/features.npy"))
     fuzzyext("recluster photos-clusters photos -k 3")
     fuzzyext("recluster photos-clusters-k3 photos -k 2")
-    assert sum(seen) == len(images)
+    assert sum(seen) == len(images) and "label" in table_in("photos-clusters-k3-k2")
 
     Image.fromarray(images[0][::-1]).save("photos/00.png")
     assert "runs again" in fuzzyext("recluster photos-clusters photos").err
