@@ -42,6 +42,9 @@ def read(
         raise ValueError("--describe names columns, so it applies only to tables")
     if args.command == "recluster" and not is_table:  # whose readers do not carry these over
         options = {n: like[n] for n in ("id", "label", "array") if n in like} | options
+    # An id is in the results anyway, and would lose its role if it were set aside.
+    ids = {name.casefold() for name in options.get("id", like.get("id", ()))}
+    describe = [name for name in describe if name.casefold() not in ids]
     if aside := list(dict.fromkeys(columns + describe)):
         _check_unused(aside, options, like)
         options["ignore"] = aside + options.get("ignore", like.get("ignore", []))

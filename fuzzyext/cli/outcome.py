@@ -48,7 +48,7 @@ def conclude(kind: str, fit: Fit, read: Input, args: Namespace, results: Results
         say(f"{files.FEATURES} holds data on each image: share it only as you would the images.")
     if files.TO_LABEL not in results.written:
         say(f"{files.TO_LABEL} has been filled in, so it stays as it is.")
-    elif args.command != "demo":
+    elif args.command != "demo" and len(read.known) < len(read.samples):
         known = [*(args.known or ()), results.folder / files.TO_LABEL]
         words = ["fuzzyext", "recluster", results.folder, args.input, "--known", *known]
         say(f"To steer and name them, fill in {files.TO_LABEL}: {shlex.join(map(str, words))}")

@@ -203,7 +203,9 @@ def _add_steering(parser: argparse.ArgumentParser, default_k: str | None) -> Non
     )
     parser.add_argument(
         "--known",
-        **_MANY | {"metavar": "COLUMN|FILE"},
+        nargs="+",
+        action="extend",
+        metavar="COLUMN|FILE",
         help="a few labels that steer and name the clusters: a column, or a file of ids and labels",
     )
 

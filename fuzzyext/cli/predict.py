@@ -48,7 +48,7 @@ def run(args: Namespace) -> None:
             torch.distributed.gather_object(part, parts)
     if not results:
         return
-    ids, skipped, labels, memberships, scores = zip(*parts, strict=True)
+    ids, skipped, labels, *assessed = zip(*parts, strict=True)
     if args.input.is_dir():
         samples.ids, samples.skipped = sum(ids, []), sum(skipped, [])
         samples.labels = None if samples.labels is None else np.concatenate(labels)
@@ -57,7 +57,7 @@ def run(args: Namespace) -> None:
         raise ValueError("none of the samples could be read")
     if n_ranks > 1:
         inputs.announce(samples, quiet=True)
-    memberships, scores = np.concatenate(memberships), np.concatenate(scores)
+    memberships, scores = map(np.concatenate, assessed)
     flagged = flags(samples) if metadata["kind"] == "series" else None
     table = tables.memberships_table(model, samples, memberships, scores, described, flagged)
     with results.writing():

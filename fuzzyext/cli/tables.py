@@ -25,7 +25,7 @@ def memberships_table(
 ) -> pd.DataFrame:
     """A row for each sample. Of the input's text it has only the columns that were asked for."""
     clusters, names = memberships.argmax(axis=1), model.cluster_names_
-    is_cut = samples.sources is not None
+    sources = samples.sources
     own = {
         "cluster": clusters,
         "confidence": memberships.max(axis=1).round(6),
@@ -34,8 +34,8 @@ def memberships_table(
         "cluster_name": None if names is None else pd.Series(names)[clusters].array,
         "known": pd.Series(known).reindex(range(len(samples))) if known else None,
         "flag": flags,
-        "source": samples.sources if is_cut and any(samples.sources) else None,
-        "start": samples.starts if is_cut else None,
+        "source": None if sources is None or not any(sources) else sources,
+        "start": None if sources is None else samples.starts,
     }
     if samples.labels is not None:
         described = pd.DataFrame({samples.plan.label or LABEL: samples.labels} | dict(described))

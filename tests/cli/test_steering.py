@@ -37,7 +37,9 @@ def days(tmp_path):
 
 
 def test_windows_join_back_and_python_agrees(fuzzyext, days):
-    printed = fuzzyext("series days.csv -k 2 --window 1D --id meter --describe KIND --preset fast")
+    printed = fuzzyext(
+        "series days.csv -k 2 --window 1D --id meter --describe KIND meter --preset fast"
+    )
     assert "share a clock" in printed.out and "1 constant" in printed.out
     table = table_in("days-clusters")
     assert list(table)[-4:] == ["flag", "source", "start", "kind"]
