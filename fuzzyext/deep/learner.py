@@ -1,6 +1,7 @@
 """What a method supplies to the training loop."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ class Learner(ABC):
     plan: Plan
     m: float  # of the memberships that guide the joint stage
     targets_type: type  # a record with ``cores`` [n]: core labels, -1 for none
+    optimizer: Callable[[list[Tensor], Plan], Any] | None = None  # in place of the default one
 
     @abstractmethod
     def loss(self, seed: Tensor, targets: Any) -> Tensor:

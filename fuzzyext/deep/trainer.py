@@ -19,7 +19,7 @@ class Trainer:
     def __init__(self, learner: Learner, seed: int) -> None:
         self.learner, plan = learner, learner.plan
         self.parameters: list[Tensor] = list(learner.network.parameters())
-        self.optimizer = Optimizer(self.parameters, plan)
+        self.optimizer = (learner.optimizer or Optimizer)(self.parameters, plan)
         self._average = copy.deepcopy(learner.network).requires_grad_(False).eval()
         self.weights, self.averages = _floats(learner.network), _floats(self._average)
 

@@ -19,10 +19,16 @@ class Augmenter:
     Photos are cropped, mirrored and recoloured. All others are
     taken for shapes: they are turned, sheared and bent a little, never mirrored, and get a patch
     of another image, so that one stroke more or less does not make a kind of its own.
+    ``small`` copies are crops of photos at half the side, a quarter of the work each.
     """
 
-    def __init__(self, photos: bool, height: int, width: int, device: torch.device) -> None:
-        self.photos = photos
+    def __init__(
+        self, photos: bool, height: int, width: int, device: torch.device, small: bool = False
+    ) -> None:
+        if small:
+            height, width = (max(-(-side // 2), 4) for side in (height, width))
+        self.photos, self.size = photos or small, (height, width)
+        self.areas = (0.15, 0.6) if small else (0.2, 1.0)
         y, x = (torch.linspace(1 / n - 1, 1 - 1 / n, n) for n in (height, width))
         plane = torch.stack([*torch.meshgrid(x, y, indexing="xy"), torch.ones(height, width)])
         knots = torch.eye(KNOTS**2).view(1, -1, KNOTS, KNOTS)
@@ -37,7 +43,7 @@ class Augmenter:
     def __call__(self, x: Tensor, seed: Tensor) -> Tensor:
         geometry, tone = (_signed(seed, stream, 6, len(x)) for stream in (GEOMETRY, TONE))
         if self.photos:
-            return self._recolor(self._warp(x, _crops(geometry)), tone)
+            return self._recolor(self._warp(x, _crops(geometry, *self.areas)), tone)
         bends = 0.1 * _signed(seed, BENDS, len(x), 2, KNOTS**2)
         x = _reshade(self._warp(x, torch.cat([_affine_maps(geometry), bends], 2)), tone)
         return self._patch(x, _signed(seed, PATCH, 2, len(x), 2, 1))
@@ -49,7 +55,7 @@ class Augmenter:
         return torch.where((across & down).view(-1, 1, *x.shape[2:]), x.roll(1, 0), x)
 
     def _warp(self, x: Tensor, weights: Tensor) -> Tensor:
-        grid = (weights @ self.fields[: weights.shape[2]]).unflatten(2, x.shape[2:])
+        grid = (weights @ self.fields[: weights.shape[2]]).unflatten(2, self.size)
         return F.grid_sample(
             x, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False
         )
@@ -78,10 +84,10 @@ def _affine_maps(draws: Tensor) -> Tensor:
     return torch.stack(entries, 1).view(-1, 2, 3)
 
 
-def _crops(draws: Tensor) -> Tensor:
-    """Matrices [B, 2, 3] that pick 20% to 100% of the area, mirrored half of the time."""
+def _crops(draws: Tensor, least: float, most: float) -> Tensor:
+    """Matrices [B, 2, 3] that pick a share of the area, mirrored half of the time."""
     area, stretch, mirror, right, down, _ = draws
-    side, stretch = (0.6 + 0.4 * area).sqrt(), (0.15 * stretch).exp()
+    side, stretch = (least + (most - least) * (area + 1) / 2).sqrt(), (0.15 * stretch).exp()
     width, height = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1)
     zero = torch.zeros_like(side)
     entries = [width.copysign(mirror), zero, (1 - width) * right, zero, height, (1 - height) * down]

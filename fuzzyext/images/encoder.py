@@ -13,6 +13,7 @@ from fuzzyext.images.sources import Source
 from fuzzyext.validity.axes import principal_axes
 
 DIMENSIONS = 64
+TABLE_DIMENSIONS = 128  # pretrained features tell many more kinds apart
 # From this few images a network cannot learn that position does not matter. So the mean of its
 # early maps, which ignores position, counts as much as h and z; with more images it fades.
 FEW_IMAGES = 200
@@ -23,7 +24,7 @@ class ImageEncoder(NamedTuple):
     """All that it takes to embed an image."""
 
     source: Source
-    network: Literal["small", "residual", "paper", "features"]
+    network: Literal["small", "photo", "residual", "paper", "features"]
     shape: list[int]  # of what the network takes
     weights: dict[str, Tensor]
     projection: Projection
@@ -39,8 +40,17 @@ def encode(network: Network, samples: Tensor) -> Features:
     widths: list[int] = []
 
     def joined(batch: Tensor) -> Tensor:
-        maps, h, z = network(as_input(batch))
-        parts = [F.normalize(z), h, *([maps.mean((2, 3))] if maps.ndim == 4 else [])]
+        x = as_input(batch)
+        maps, h, z = network(x)
+        parts = [F.normalize(z.float()), h]
+        if network.kind == "photo":  # it learned from small crops, which together see more
+            _, h, z = network(_corners(x))
+            parts = [
+                torch.lerp(whole.float(), crops.float().unflatten(0, (4, -1)).mean(0), 2 / 3)
+                for whole, crops in zip(parts, (F.normalize(z.float()), h), strict=True)
+            ]
+        elif maps.ndim == 4:
+            parts.append(maps.mean((2, 3)))
         widths[:] = [part.shape[1] for part in parts]
         return torch.cat(parts, 1)
 
@@ -50,7 +60,15 @@ def encode(network: Network, samples: Tensor) -> Features:
     )
 
 
-def fit_projection(features: Features) -> Projection:
+def _corners(x: Tensor) -> Tensor:
+    """Crops [4B, C, H / 2, W / 2] of half the area, from each corner. Two are mirrored."""
+    height, width = (max(-(-side // 2), 4) for side in x.shape[2:])
+    x = F.interpolate(x, (height * 3 // 2, width * 3 // 2), mode="bilinear")
+    top, bottom = x[:, :, :height], x[:, :, -height:]
+    return torch.cat([half[..., :width] for half in (top, top.flip(3), bottom, bottom.flip(3))])
+
+
+def fit_projection(features: Features, dimensions: int) -> Projection:
     """Centre each kind of features, set its length, and keep the principal components of all."""
     shares = {
         name: min(FEW_IMAGES / len(x), 1) if name == "maps" else 1 for name, x in features.items()
@@ -59,4 +77,4 @@ def fit_projection(features: Features) -> Projection:
         name: plain_part(x, (shares[name] / sum(shares.values())) ** 0.5)
         for name, x in features.items()
     }
-    return Projection(parts, principal_axes(Projection(parts, None)(features), DIMENSIONS))
+    return Projection(parts, principal_axes(Projection(parts, None)(features), dimensions))

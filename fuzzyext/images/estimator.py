@@ -30,6 +30,7 @@ from fuzzyext.images.sources import Source, TrainingImages
 from fuzzyext.records import moved
 from fuzzyext.shades import PHOTO_BACKBONE
 
+PHOTO_SIDE = 32
 BLOCK = 1024  # images whose features go through the network together
 ANNOUNCEMENT = (
     f"These look like colour photos, so DAFC takes the pretrained backbone {PHOTO_BACKBONE}. Its "
@@ -120,7 +121,7 @@ class DAFC(DeepClusterer):
         "preset": [StrOptions({"default", "long", "paper"})],
         "verbose": ["verbose", StrOptions({"auto"})],
         "backbone": [None, str, nn.Module],
-        "network": [StrOptions({"auto", "small", "residual"})],
+        "network": [StrOptions({"auto", "small", "photo", "residual"})],
         "epsilon": [Interval(Real, 0, 1, closed="both")],
         "entropy_weight": [_POSITIVE],
         "clustering_weight": [_WEIGHT],
@@ -256,16 +257,19 @@ class DAFC(DeepClusterer):
             samples, source = sources.feature_pool(*data.extracted, rows, device)
         else:
             pixels, are_photos = data.survey
+            kind = "photo" if are_photos else "small"
+            kind = "paper" if paper else kind if self.network == "auto" else self.network
+            pixels = pixels.within(PHOTO_SIDE) if kind == "photo" else pixels
             samples, source = sources.pixel_pool(data.images, pixels, rows, seed, device)
-            kind = "paper" if paper else "small" if self.network == "auto" else self.network
-            augment = Augmenter(are_photos, *samples.shape[2:], device) if self.augment else None
+            if self.augment:
+                augment = Augmenter(are_photos, *samples.shape[2:], device, kind == "photo")
 
         recipe = RECIPES["paper" if paper else kind]
 
         def setting(name: str) -> Any:
             return getattr(recipe if getattr(self, name) is None else self, name)
 
-        pretrain, joint = recipe.steps(len(samples), setting("batch_size"))
+        pretrain, joint = recipe.steps(len(samples), setting("batch_size"), self.preset == "long")
         plan = make_plan(
             pretrain if self.pretrain_steps is None else self.pretrain_steps,
             joint if self.joint_steps is None else self.joint_steps,
@@ -273,7 +277,7 @@ class DAFC(DeepClusterer):
             paper,
         )
         objective = Objective(*map(setting, Objective._fields))
-        network = Network.random(kind, samples.shape[1:], seed)
+        network = Network.untrained(kind, samples, seed)
         return ImageLearner(network, plan, objective, samples, len(rows), augment, source)
 
     def _embed(self, data: Any, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:

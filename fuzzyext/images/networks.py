@@ -11,9 +11,12 @@ from torch import Tensor, nn
 
 from fuzzyext.convolution import Conv2d
 from fuzzyext.ops import random_uniform
+from fuzzyext.threads import on_one_thread
 
 CODE = 128  # values in the bottleneck's output z
 HIDDEN = 512
+PHOTO_WIDTHS = (32, 64, 128)
+WHITENING_IMAGES = 1_000
 DROPOUT_STREAM = 20
 DECODED_VALUES = 3 * 32 * 32  # larger images are decoded at a fraction of their size
 
@@ -32,7 +35,7 @@ class Network(nn.Module):
 
     Parameters
     ----------
-    kind : {"small", "residual", "paper", "features"}
+    kind : {"small", "photo", "residual", "paper", "features"}
         The last takes a backbone's features, and passes them on as h.
     shape : sequence of int
         Of one sample: [C, H, W], or [D] for features.
@@ -43,15 +46,17 @@ class Network(nn.Module):
         self.kind, self.dropout = kind, 0.5 if kind == "paper" else 0.0
         early, late, width = ([], [], shape[0]) if kind == "features" else _FEATURES[kind](*shape)
         self.early, self.late = nn.Sequential(*early), nn.Sequential(*late)
-        self.hidden = nn.Sequential(*_dense(width, HIDDEN))
-        self.code = nn.Linear(HIDDEN, CODE)
-        self.decoder = _paper_decoder(*shape) if kind == "paper" else _dense_decoder(shape)
+        shrink = 2 if kind == "photo" else 1  # its convolutions are worth more than its head
+        self.hidden = nn.Sequential(*_dense(width, HIDDEN // shrink))
+        self.code = nn.Linear(HIDDEN // shrink, CODE // shrink)
+        self.decoder = _paper_decoder(*shape) if kind == "paper" else _dense_decoder(shape, shrink)
 
     @classmethod
-    def random(cls, kind: str, shape: Sequence[int], seed: int) -> "Network":
-        """A network whose weights follow from ``seed`` alone."""
+    def untrained(cls, kind: str, samples: Tensor, seed: int) -> "Network":
+        """A network on the CPU whose weights follow from ``seed``, and any whitening from
+        ``samples``."""
         with torch.device("meta"):  # where layers draw nothing from torch's global generator
-            network = cls(kind, shape)
+            network = cls(kind, samples.shape[1:])
         network.to_empty(device="cpu").to(dtype=torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
         generator = torch.Generator().manual_seed(seed)
         for layer in network.modules():
@@ -61,6 +66,8 @@ class Network(nn.Module):
                     nn.init.uniform_(parameter, -bound, bound, generator)
             elif isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.reset_parameters()
+            elif isinstance(layer, _Whitening):
+                layer.fit(samples[:: len(samples) // WHITENING_IMAGES + 1].cpu() / 255)
         return network
 
     @classmethod
@@ -100,6 +107,30 @@ class _Flatten(nn.Module):
 class _Average(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x.mean((2, 3))
+
+
+class _Whitening(nn.Module):
+    """The leading principal components of 4 x 4 patches at stride 2, whitened, in both signs."""
+
+    filters: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("filters", torch.empty(32, channels, 4, 4))
+
+    def fit(self, images: Tensor) -> None:
+        patches = F.unfold(images - 0.5, 4, stride=4).mT.flatten(0, 1)
+        variances, axes = on_one_thread(torch.linalg.eigh, patches.T @ patches / len(patches))
+        filters = (axes / (variances + 5e-4).sqrt()).T[-16:]
+        self.filters.copy_(torch.cat([filters, -filters]).view(self.filters.shape))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.conv2d(x - 0.5, self.filters, stride=2, padding=1).relu_()
+
+
+class _Added(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
 
 
 class _Residual(nn.Module):
@@ -142,6 +173,14 @@ def _small(channels: int, height: int, width: int) -> Layers:
     return early, [*_conv(64, 128, 2), _Flatten(), *_dense(128 * cells, 256)], 256
 
 
+def _photo(channels: int, height: int, width: int) -> Layers:
+    early, late = (
+        [*_conv(before, after, 2), _Added(*_conv(after, after))]
+        for before, after in itertools.pairwise(PHOTO_WIDTHS)
+    )
+    return [_Whitening(channels), *early], [*late, _Average()], PHOTO_WIDTHS[-1]
+
+
 def _residual(channels: int, height: int, width: int) -> Layers:
     stem = _conv(channels, 64, *((2, 5) if _is_large(height, width) else (1, 3)))
     blocks = [_Residual(n, 2 * n, 2) for n in (64, 128, 256)]
@@ -155,15 +194,19 @@ def _paper(channels: int, height: int, width: int) -> Layers:
     return [*_conv(channels, 64), *second], [*third, *fourth, _Average()], 512
 
 
-_FEATURES = {"small": _small, "residual": _residual, "paper": _paper}
+_FEATURES = {"small": _small, "photo": _photo, "residual": _residual, "paper": _paper}
 
 
-def _dense_decoder(shape: Sequence[int]) -> nn.Module:
+def _dense_decoder(shape: Sequence[int], shrink: int) -> nn.Module:
     shape = tuple(shape)
-    if len(shape) == 3 and math.prod(shape) > DECODED_VALUES:
-        factor = math.ceil(math.sqrt(math.prod(shape) / DECODED_VALUES))
+    if len(shape) == 3:
+        factor = math.ceil(shrink * math.sqrt(math.prod(shape) / DECODED_VALUES))
         shape = (shape[0], *_shrunk(*shape[1:], factor))
-    layers = [nn.Linear(CODE, 256), nn.ReLU(inplace=True), nn.Linear(256, math.prod(shape))]
+    layers = [
+        nn.Linear(CODE // shrink, 256),
+        nn.ReLU(inplace=True),
+        nn.Linear(256, math.prod(shape)),
+    ]
     return nn.Sequential(*layers, nn.Unflatten(1, shape))
 
 

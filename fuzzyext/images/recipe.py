@@ -1,6 +1,5 @@
-"""Chooses the network, the length of training and the optimiser."""
+"""Chooses the length of training and the optimiser's rates."""
 
-import math
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +9,8 @@ from fuzzyext.deep.learner import Plan
 ROUNDS = 4
 WARM_UP = 20
 MIN_STEPS = 100
-JOINT_RATE = 1 / 3  # of the pretraining rate
+JOINT_RATE = 1 / 2  # of the pretraining rate
+LONG = 4  # the factor of preset="long"
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,24 @@ class Recipe:
     max_steps: int
     joint_share: float  # joint steps for each pretraining step
 
-    def steps(self, n_samples: int, batch_size: int) -> tuple[int, int]:
+    def steps(self, n_samples: int, batch_size: int, is_long: bool) -> tuple[int, int]:
         """The default numbers of pretraining and joint steps."""
         pretrain = min(max(self.epochs * n_samples // batch_size, MIN_STEPS), self.max_steps)
+        pretrain *= LONG if is_long else 1
         return pretrain, round(self.joint_share * pretrain)
 
 
 RECIPES = {
-    "small": Recipe(128, 3e-3, 0.3, 10.0, 30, 1_200, 0.5),
-    "residual": Recipe(512, 3e-3, 0.4, 1.0, 300, 30_000, 0.2),
+    "small": Recipe(128, 6e-3, 0.3, 10.0, 30, 700, 0.6),
+    "photo": Recipe(128, 6e-3, 0.3, 1.0, 50, 2_000, 0.5),
+    "residual": Recipe(512, 3e-3, 0.4, 1.0, 75, 7_500, 0.2),
     "paper": Recipe(128, 1e-4, 0.3, 1.0, 100, 2_000, 1.0),
     "features": Recipe(256, 3e-3, 0.3, 1.0, 15, 300, 1.0),
 }
 
 
 def make_plan(pretrain_steps: int, joint_steps: int, rate: float, paper: bool) -> Plan:
-    """RMSprop at a constant rate as in the paper, or AdamW with a cosine decay in each stage."""
+    """RMSprop at a constant rate as in the paper, or AdamW with a linear decay in each stage."""
     if paper:
         rates = torch.full((pretrain_steps + joint_steps,), rate)
         return Plan(pretrain_steps, joint_steps, ROUNDS, rates, weight_decay=0.0, rmsprop=True)
@@ -50,4 +52,4 @@ def make_plan(pretrain_steps: int, joint_steps: int, rate: float, paper: bool) -
 
 def _decay(count: int) -> torch.Tensor:
     steps = torch.arange(count)
-    return torch.minimum((steps + 1) / WARM_UP, 0.5 + 0.5 * torch.cos(math.pi * steps / count))
+    return torch.minimum((steps + 1) / WARM_UP, 1 - steps / count)

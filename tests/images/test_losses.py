@@ -56,4 +56,15 @@ def test_clustering_matches_its_formula(m, weight):
 def test_the_adaptive_weights_beat_even_ones():
     points, centers = draw(7, 4), draw(3, 4, seed=1)
     even = ((points[:, None] - centers) ** 2).sum(2).mean() - 0.5 * math.log(3)
-    assert losses.clustering_loss(points, centers, torch.zeros(7, 3), 2.0, 0.5) < even
+    assert losses.clustering_loss(points, centers, torch.full((7, 3), 1 / 3), 99.0, 0.5) < even
+    assert losses.clustering_loss(points, centers, torch.zeros(7, 3), 2.0, 0.5) == 0
+
+
+def test_every_other_view_is_a_positive():
+    z = draw(8, 6)
+    expected = 0
+    for i in range(8):
+        logits = {j: cosine(z[i], z[j]) / 0.3 for j in range(8) if j != i}
+        total = sum(map(torch.exp, logits.values())).log()
+        expected = expected + sum(total - x for j, x in logits.items() if j % 2 == i % 2) / 24
+    assert_same_with_gradient(losses.similarity_loss(z, 0.3, None, 4), expected, z)
