@@ -16,12 +16,15 @@ from fuzzyext.images.precision import fast_precision
 from fuzzyext.images.sources import Source
 from fuzzyext.ops import nearest_neighbors, random_uniform
 from fuzzyext.spectral.partition import Partition
+from fuzzyext.validity import valleys
+from fuzzyext.validity.silhouette import fixed_sample
 
 BATCH_STREAM = 0
 NEIGHBORS = 10
 RIDGE = 1e-4
 NEIGHBOR_SHARE = 0.5  # of the images in a joint step, those that are paired with a neighbour
 MOST_EPOCHS = 10
+FEWEST_JUDGED = 30  # among fewer samples, even clear groups may fail the test for valleys
 MUON_VALUES = 2**18  # in larger matrices, Muon costs more time than it saves
 
 
@@ -76,7 +79,7 @@ class ImageLearner(Learner):
             matrices = [p for p in layers.parameters() if p.ndim > 1 and p.numel() < MUON_VALUES]
             self.optimizer = functools.partial(Muon, matrices=matrices)
         self.n_views = 4 if network.kind == "photo" else 2
-        self.neighbors = _neighbors(samples) if samples.ndim == 2 else None
+        self.neighbors = _neighbors(samples, 2) if samples.ndim == 2 else None
 
     def loss(self, seed: Tensor, targets: Targets | None) -> Tensor:
         settings = self.objective
@@ -120,7 +123,10 @@ class ImageLearner(Learner):
         points, memberships = self._extended(embedded, memberships)
         neighbors, (closeness, labels) = _neighbors(points).cpu(), F.normalize(memberships).max(1)
         # Training on a doubtful label would only fix it in place. A known one is certain.
-        agreed = (labels[neighbors] == labels[:, None]).all(1) | (memberships.amax(1) == 1)
+        agreed = (labels[neighbors] == labels[:, None]).all(1)
+        if not _has_groups(embedded.embedding, partition):  # training would invent some
+            agreed[:] = False
+        agreed |= memberships.amax(1) == 1
         cores = torch.where(agreed & (closeness > self.objective.epsilon), labels, -1)
         return Targets(
             cores[: self.n_partitioned],
@@ -161,9 +167,16 @@ class ImageLearner(Learner):
         return torch.cat([rows, others]).repeat(self.n_views // 2)
 
 
-def _neighbors(points: Tensor) -> Tensor:
+def _has_groups(points: Tensor, partition: Partition) -> bool:
+    if partition.is_separate or len(points) < FEWEST_JUDGED:
+        return True
+    rows = fixed_sample(len(points), valleys.sample_size(len(partition.centers)))
+    return valleys.has_groups(points.cpu()[rows], partition.labels[rows])
+
+
+def _neighbors(points: Tensor, fewest: int = 1) -> Tensor:
     """Each point's own row and those of its nearest neighbours: fewer among few points."""
-    count = min(max(len(points) // 100, 2), NEIGHBORS + 1, len(points))
+    count = min(max(len(points) // 100, fewest), NEIGHBORS + 1, len(points))
     return nearest_neighbors(points, points, count)[1]
 
 
