@@ -83,7 +83,7 @@ def quality(X, y, options):
     if options.backbone:
         yield from quality_on_features(X, y, options, settings)
         return
-    if 0 in options.seeds and not settings:
+    if 0 in options.seeds and not options.preset:
         yield "k-means on pixels", 0, score_kmeans(X, y, 0, n_init=1)
     for seed in options.seeds:
         yield (

@@ -43,7 +43,8 @@ class Augmenter:
     def __call__(self, x: Tensor, seed: Tensor) -> Tensor:
         geometry, tone = (_signed(seed, stream, 6, len(x)) for stream in (GEOMETRY, TONE))
         if self.photos:
-            return self._recolor(self._warp(x, _crops(geometry, *self.areas)), tone)
+            x = self._warp(x, _crops(geometry, *self.areas))
+            return self._recolor(x, tone) if x.shape[1] == 3 else _reshade(x, tone)
         bends = 0.1 * _signed(seed, BENDS, len(x), 2, KNOTS**2)
         x = _reshade(self._warp(x, torch.cat([_affine_maps(geometry), bends], 2)), tone)
         return self._patch(x, _signed(seed, PATCH, 2, len(x), 2, 1))

@@ -44,28 +44,31 @@ _WEIGHT = Interval(Real, 0, None, closed="left")
 class DAFC(DeepClusterer):
     """Deep adaptive fuzzy clustering of images, from scratch or on pretrained features.
 
-    A network learns to match two augmented copies of each image and to reconstruct it. Fuzzy
-    c-means partitions the neighbour graph of its embedding. Joint rounds then train on the
-    partition's confident pairs and its clustering loss, and partition again.
+    A network learns to match augmented copies of each image and to reconstruct it. Fuzzy c-means
+    partitions the neighbour graph of its embedding. Joint rounds then train on the partition's
+    confident pairs and its clustering loss, and partition again.
 
     ``X`` is an array or tensor [N, H, W], [N, C, H, W] or [N, H, W, C], a list of arrays or PIL
-    images of any sizes, or a torchvision data set, whose labels are ignored. ``predict`` resizes
-    images and converts between grey and RGB as needed.
+    images of any sizes, or a torchvision data set, whose labels are ignored. NaN marks a missing
+    pixel. ``predict`` resizes images and converts between grey and RGB as needed. A table [N, D]
+    is taken for embeddings of any kind of data, and treated as a backbone's features are.
 
     Parameters
     ----------
     n_clusters : int, "auto" or sequence of int, default=10
         The number of clusters, or the values to compare after pretraining.
-    preset : {"default", "paper"}, default="default"
-        "paper" takes the paper's layer sizes, dropout and optimiser.
+    preset : {"default", "long", "paper"}, default="default"
+        "long" trains four times as long. "paper" takes the paper's layer sizes, dropout and
+        optimiser.
     pretrain_steps, joint_steps : int, optional
         The length of each stage. By default they grow with N, up to a bound.
-    backbone : str or torch.nn.Module, optional
-        A frozen network whose features replace the pixels: the best choice for photos. The name
-        of a torchvision or timm model downloads it. A module of your own gets floats in [0, 1]
-        as [B, C, H, W].
-    network : {"auto", "small", "residual"}, default="auto"
-        The network to train from scratch. "auto" is "residual" for RGB images on a GPU.
+    backbone : str, torch.nn.Module or None, default="auto"
+        A frozen network whose features replace the pixels; None trains on the pixels. "auto" takes
+        DINOv2-small for colour photos, unless ``network`` or ``preset="paper"`` is given. That
+        downloads it, as does the name of any torchvision or timm model. A module of your own gets
+        floats in [0, 1] as [B, C, H, W].
+    network : {"auto", "small", "photo", "residual"}, default="auto"
+        The network to train from scratch. "auto" is "photo" for colour photos, else "small".
     m : float or "auto", default="auto"
         The fuzzifier. "auto" takes the softest value, from 1.5 down, that keeps centres apart.
     epsilon : float, default=0.95
@@ -84,8 +87,9 @@ class DAFC(DeepClusterer):
         Called with a :class:`fuzzyext.deep.loop.Progress` as training goes.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     random_state : int, optional
-    verbose : bool, default=False
-        Show a progress bar on stderr.
+    verbose : bool or "auto", default="auto"
+        Show a progress bar on stderr: with "auto", on a terminal and for work of over a minute.
+        False also silences the notice that a backbone was picked.
 
     Attributes
     ----------
@@ -94,11 +98,15 @@ class DAFC(DeepClusterer):
     score_samples_ : ndarray [N]
         Low for training images that fit no cluster.
     cluster_centers_ : ndarray [K, D]
-        In the cluster space, as is ``objective_``.
+        In the embedding.
     n_clusters_, m_, objective_, k_scores_, history_
         The K and m in use, the FCM objective, the score of each K tried, and the training record.
     embedding_, embedding_rows_ : ndarray
         ``transform`` of at most 10,000 training images, and their rows.
+    backbone_ : str, torch.nn.Module or None
+        The backbone in use.
+    features_ : ndarray [N, F]
+        Only with a backbone: its features, which every method takes in place of the images.
 
     Examples
     --------

@@ -12,9 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 import fuzzyext
 from fuzzyext.deep import estimator as deep
 from fuzzyext.images import inputs, sources
+from fuzzyext.images.learner import ImageLearner
 from fuzzyext.images.pixels import survey
 from fuzzyext.metrics import clustering_accuracy
-from tests.images.data import bars, colours, quick
+from tests.images.data import bars, colours, photos, quick
 
 X, y = bars(64)
 
@@ -30,6 +31,45 @@ def test_defaults_separate_horizontal_from_vertical_bars(model):
     assert np.array_equal(model.predict(X), model.labels_)
     np.testing.assert_allclose(model.memberships_.sum(1), 1, atol=1e-5)
     np.testing.assert_allclose(model.transform(X), model.embedding_, atol=1e-5)
+
+
+def test_memberships_rise_across_a_mix(model):
+    first = model.labels_[0]
+    mixes = [model.predict_proba(s * X[:32] + (1 - s) * X[32:]) for s in (0.3, 0.4, 0.5, 0.6, 0.7)]
+    assert (np.diff([u[:, first].mean() for u in mixes]) > 0.02).all()
+    assert (mixes[2].max(1) > 0.9).mean() < 0.05
+    assert model.memberships_.max(1).mean() >= 0.85
+
+
+def test_noise_gets_no_sure_members():
+    noise = np.random.default_rng(0).integers(0, 255, (64, 8, 8), dtype=np.uint8)
+    model = fuzzyext.DAFC(3, random_state=0).fit(noise)
+    assert (model.memberships_.max(1) > 0.9).mean() < 0.02
+    assert not np.any(model.history_["core_sizes"])
+
+
+def test_photos_train_from_scratch_on_a_network_of_their_own(device, tmp_path):
+    images, truth = photos(side=40)
+    model = quick(backbone=None, device=str(device)).fit(images)
+    assert model.encoder_.network == "photo" and clustering_accuracy(truth, model.labels_) == 1
+    model.save(tmp_path / "model")
+    loaded = fuzzyext.load(tmp_path / "model")
+    np.testing.assert_allclose(loaded.predict_proba(images[:3]), model.memberships_[:3], atol=1e-4)
+
+
+def test_the_long_preset_takes_four_times_the_steps(monkeypatch):
+    monkeypatch.setattr("fuzzyext.images.recipe.MIN_STEPS", 5)
+    default, long = (fuzzyext.DAFC(2, preset=p).fit(X[::8]) for p in ("default", "long"))
+    assert len(long.history_["step"]) == 4 * len(default.history_["step"])
+
+
+def test_a_long_joint_stage_draws_from_beyond_the_partitioned_images(monkeypatch):
+    monkeypatch.setattr(deep, "SAMPLE_SIZE", 8)
+    drawn, draw = [], ImageLearner._draw
+    monkeypatch.setattr(ImageLearner, "_draw", lambda *a: drawn.append(draw(*a)) or drawn[-1])
+    for steps, beyond in [(2, False), (10, True)]:
+        quick(pretrain_steps=0, joint_steps=steps).fit(X)
+        assert (drawn[-1].max() >= 8) == beyond
 
 
 def test_thin_bars_that_share_no_pixels_are_separated():
@@ -110,6 +150,8 @@ def test_few_images_train_for_real(n):
         ((100, 70, 3), {}),
         ((5, 7, 30), {}),
         ((9, 6, 3), {"network": "residual"}),
+        ((4, 5), {"network": "photo"}),
+        ((70, 45, 3), {"network": "photo"}),
         ((9, 6), {"preset": "paper"}),
     ],
 )

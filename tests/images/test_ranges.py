@@ -44,7 +44,7 @@ MORE = {
 @pytest.mark.filterwarnings("ignore:pixels of")
 @pytest.mark.parametrize("case", CASES)
 def test_the_bars_are_still_found(case):
-    model = DAFC(2, random_state=0).fit(CASES[case])
+    model = DAFC(2, pretrain_steps=60, joint_steps=4, random_state=0).fit(CASES[case])
     assert clustering_accuracy(y, model.labels_) == 1
     with warnings.catch_warnings():
         warnings.simplefilter("error")
