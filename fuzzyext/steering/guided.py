@@ -32,6 +32,7 @@ def guided(partitioner: Partitioner, unguided: Partition, known: Known) -> Guide
     n_labels, rows = n_names + len(unseen), torch.cat([rows, seeds.argmin(0)])
     given = torch.cat([torch.tensor(known.labels), torch.arange(n_names, n_labels)])
     scores, is_trusted = Propagator(partitioner).scores(rows, given, n_labels)
+    scores += (1 - scores.sum(1, keepdim=True)) / n_labels  # so that the highest is above 0
     scores[rows[is_trusted]] = F.one_hot(given[is_trusted], n_labels).float()
     scores.clamp_(min=1e-6)
 
