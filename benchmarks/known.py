@@ -44,7 +44,9 @@ def evaluate(X: Any, y: np.ndarray, seed: int, refit: bool) -> Iterator[dict[str
         return named(model.recluster(X, known=dict(zip(rows, labels, strict=True))), rows)
 
     def classified(rows: np.ndarray) -> float:
-        return accuracy(RidgeClassifier().fit(model.embedding_[rows], y[rows]).predict(model.embedding_), rows)
+        return accuracy(
+            RidgeClassifier().fit(model.embedding_[rows], y[rows]).predict(model.embedding_), rows
+        )
 
     def spoilt(labels: np.ndarray) -> np.ndarray:
         shifts = rng.integers(1, n_classes, len(labels)) * (rng.random(len(labels)) < WRONG_SHARE)

@@ -14,7 +14,7 @@ from fuzzyext.validity.silhouette import fixed_sample
 
 NEIGHBORS, STEPS, DECAY = 6, 30, 0.95
 NOISE_COLUMNS, NOISE_WEIGHT = 128, 0.6
-RIDGE = 0.3
+RIDGE = 0.15
 DOUBT = 0.45  # a label has half its weight if the other labels favour another by this margin
 REWEIGHTINGS = 3
 KERNEL_POINTS = 256

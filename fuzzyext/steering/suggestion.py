@@ -9,7 +9,7 @@ from fuzzyext.spectral.partition import Partitioner
 from fuzzyext.steering.known import Known
 from fuzzyext.steering.propagation import Propagator
 
-STEPS = 3
+STEPS = 6
 RESTARTS = 2
 
 
