@@ -11,7 +11,7 @@ from fuzzyext.checks import is_auto
 from fuzzyext.fcm.centers import Centers, real_groups
 from fuzzyext.fcm.solver import fuzzy_centers
 from fuzzyext.ops import fcm_distances, fcm_memberships
-from fuzzyext.spectral.landmarks import Landmarks, landmarks
+from fuzzyext.spectral.landmarks import MOST_MEMBERS, Landmarks, landmarks
 from fuzzyext.spectral.partition import Partition, Partitioner
 from fuzzyext.steering.guided import Guided, guided, means
 from fuzzyext.steering.known import Known
@@ -22,6 +22,7 @@ from fuzzyext.validity.silhouette import fixed_sample
 LANDMARK_M = 1.3
 GRAPH_M = 1.35
 PLAIN_M = 1.5
+GUIDED_MEMBERS = 9  # the most behind a landmark, where labels draw finer borders than the graph
 SOFTER_MS = (1.5, 1.7, 1.85, 2.0)
 SPARE_CONFIDENCE = 0.08
 
@@ -64,7 +65,8 @@ class Clustering(NamedTuple):
             clusters, m = Centers(centers, sizes, real_groups(sizes)), PLAIN_M
         else:
             memberships = fcm_memberships(coordinates[rows], centers, GRAPH_M)
-            clusters, m = landmarks(points, labels[rows], memberships), LANDMARK_M
+            most = GUIDED_MEMBERS if self.known else MOST_MEMBERS
+            clusters, m = landmarks(points, labels[rows], memberships, most), LANDMARK_M
         if not is_auto(self.m):
             return clusters, float(self.m)
         sample = points[fixed_sample(len(points), valleys.sample_size(len(centers)))]

@@ -49,7 +49,8 @@ def test_the_reader_and_a_frame_agree(customers, tmp_path):
 
 
 def test_text_columns_alone(customers):
-    assert adjusted_rand_score(customers.plan, fit(customers[["plan"]]).labels_) == 1
+    for X in (customers[["plan"]], read_vectors(customers, columns="plan")):
+        assert adjusted_rand_score(customers.plan, fit(X).labels_) == 1
 
 
 def test_an_unseen_category_counts_as_the_average(customers, tmp_path):

@@ -12,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import fuzzyext
 from fuzzyext import FCACC, FuzzyCMeans
 from fuzzyext.series.encoder import SeriesEncoder
+from tests.images import data as images
 from tests.series.samples import quick, templates, waves
 
 
@@ -131,6 +132,21 @@ def test_known_samples_join_their_core_sets():
     assert model.history_["core_sizes"][0] == [2, 1, 1]
 
 
+def test_images_follow_labels():
+    X, y = images.colours(30)
+    model = images.quick(2).fit(X, known={0: "warm", 1: "warm", 2: "blue"})
+    np.testing.assert_array_equal(names_of(model), np.where(y == 2, "blue", "warm"))
+    assert sorted(y[model.suggest(X, 3)]) == [0, 1, 2]
+
+
+def test_a_notebook_shows_a_summary_once_fitted():
+    model = table(2)
+    diagram = model._repr_mimebundle_()["text/html"]
+    model.fit(corners()[0], known={0: "<left>", 80: "right"})
+    page = model._repr_mimebundle_()["text/html"]
+    assert "sk-" in diagram and "sk-" not in page and "&lt;left&gt;" in page
+
+
 def test_the_paper_preset_follows_labels():
     X, y = templates([12] * 3)
     model = quick(3, preset="paper", pretrain_steps=2, joint_steps=1)
@@ -144,10 +160,10 @@ def test_a_model_of_format_1_can_recluster(tmp_path):
     model = fuzzyext.load(folder / "series.fuzzyext").recluster(X, 3)
     assert adjusted_rand_score(y, model.labels_) == 1
     model = fuzzyext.load(tmp_path / "images")
-    images = np.random.default_rng(0).integers(0, 40, (30, 12, 12), np.uint8)
-    images[:15, 4:7] = images[15:, :, 4:7] = 255
+    X = np.random.default_rng(0).integers(0, 40, (30, 12, 12), np.uint8)
+    X[:15, 4:7] = X[15:, :, 4:7] = 255
     assert (
-        "".join(names_of(model.recluster(images, 2, known={0: "-", 15: "|"})))
+        "".join(names_of(model.recluster(X, 2, known={0: "-", 15: "|"})))
         == "-" * 15 + "|" * 15
     )
 
