@@ -30,7 +30,8 @@ class Trial(NamedTuple):
             found = getattr(module, self.op)(*inputs, **self.options)
             results = list(found) if isinstance(found, tuple) else [found]
             if leaves:
-                results += torch.autograd.grad((results[0] * results[0]).sum(), leaves)
+                squares = [(x * x).sum() for x in results if x.requires_grad]
+                results += torch.autograd.grad(squares, leaves)
             # Near ties may swap indices, and their distances are compared.
             return [x.detach() for x in results if x.is_floating_point()]
 

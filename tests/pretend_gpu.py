@@ -70,6 +70,7 @@ class PretendGPU(contextlib.ExitStack):
             "device_count": lambda: 1,
             "current_device": lambda: 0,
             "get_device_capability": lambda *_: (9, 0),
+            "get_device_name": lambda *_: "pretend GPU",
             "is_bf16_supported": lambda *_, **__: True,
             "is_current_stream_capturing": lambda: self.capturing is not None,
             "mem_get_info": lambda *_: (2**33, 2**34),

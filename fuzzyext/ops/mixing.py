@@ -47,6 +47,7 @@ def mix_hard_negatives(
 
     Examples
     --------
+    >>> import torch
     >>> z = torch.tensor([[[0.0], [10.0]]])
     >>> mix_hard_negatives(z, level="time").flatten().tolist()
     [8.0, 2.0]

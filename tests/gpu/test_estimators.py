@@ -18,9 +18,9 @@ from tests.series import samples as series
 
 pytestmark = pytest.mark.filterwarnings("error:training is slower", "ignore:the saved model gives")
 
-# Each stage outlasts the warm-up, and so is captured. DAFC has four rounds.
+# Each stage outlasts the warm-up, and so is captured.
 STEPS = {"pretrain_steps": 5, "joint_steps": 10}
-IMAGE_STEPS = {"pretrain_steps": 5, "joint_steps": 1, "network": "small"}
+IMAGE_STEPS = {"pretrain_steps": 5, "joint_steps": 1}
 VECTORS, SERIES = blobs((30, 30, 30)), series.waves((8, 8, 8), steps=24, noise=0.05)
 IMAGES = images.colours(height=8, width=8)
 BACKBONE = torch.nn.Sequential(torch.nn.AvgPool2d(4), torch.nn.Flatten())
@@ -55,8 +55,8 @@ def test_a_fit_on_a_device_tensor_predicts_and_moves_to_the_cpu(name, tmp_path):
         ("vectors", {"init": VECTORS[0][:3], "m": 2.0}),
         ("fast", {"n_clusters": range(2, 5), "aligned": True, "scale": "series"}),
         ("series", {"preset": "paper", "joint_steps": 1}),
-        ("images", {"preset": "paper", "network": "auto"}),
-        ("images", {"backbone": BACKBONE, "network": "auto"}),
+        ("images", {"preset": "paper"}),
+        ("images", {"backbone": BACKBONE}),
     ],
 )
 def test_other_settings_run(gpu, name, settings):
@@ -66,9 +66,11 @@ def test_other_settings_run(gpu, name, settings):
 
 
 @pytest.mark.parametrize("name", ["vectors", "fast"])
-def test_a_model_is_judged(gpu, name):
-    model, X, _ = MODELS[name]()
+def test_a_model_is_judged_and_steered(gpu, name):
+    model, X, y = MODELS[name]()
     assert model.fit(X).structure(X).stability.min() > 0.7
+    steered = model.recluster(X, known={int(row): y[row] for row in model.suggest(X, 6)})
+    assert adjusted_rand_score(y, steered.labels_) == 1
 
 
 def test_weights_gaps_and_lengths_reach_the_device(gpu):
@@ -98,6 +100,12 @@ def test_replayed_steps_equal_eager_ones(gpu, monkeypatch, name, settings, mode)
         assert model.fit(X).history_ == replayed
 
 
+def test_a_fit_asks_for_few_ops_and_waits(gpu):
+    model, X, _ = MODELS["series"]()
+    model.fit(X)
+    assert 0 < max(len(graph.calls) for graph in gpu.graphs) <= 40 and len(gpu.waits) < 180
+
+
 def test_steps_are_eager_if_a_capture_fails(gpu, monkeypatch):
     model, X, _ = MODELS["series"](pretrain_steps=6, joint_steps=0)
     expected = model.fit(X).history_
@@ -119,7 +127,10 @@ def test_a_stream_serves_one_graph_at_a_time(gpu):
 
 @pytest.mark.parametrize("name", ["series", "images"])
 @pytest.mark.parametrize("devices", [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])
-def test_a_fit_resumes_on_any_device(gpu, tmp_path, name, devices):
+def test_a_fit_resumes_on_any_device(gpu, monkeypatch, tmp_path, name, devices):
+    monkeypatch.setattr("fuzzyext.deep.loop.WATCH_EVERY", 1)
+    monkeypatch.setattr("fuzzyext.checkpoint.Checkpoint.is_due", lambda _: True)
+
     def stop(progress):
         if progress.stage == "joint":
             raise KeyboardInterrupt
