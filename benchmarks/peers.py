@@ -30,8 +30,8 @@ def k_shape(X: np.ndarray, k: int, seed: int = 0) -> np.ndarray:
 
 
 def kasba(X: np.ndarray, k: int, seed: int = 0) -> np.ndarray:
-    """On standardised series, as its authors run it."""
-    model = require("aeon.clustering").KASBA(k, n_jobs=torch.get_num_threads(), random_state=seed)
+    """On standardised series, as its authors run it. It has one thread."""
+    model = require("aeon.clustering").KASBA(k, random_state=seed)
     return model.fit_predict(scale(X.astype(float), axis=1)[:, None])
 
 

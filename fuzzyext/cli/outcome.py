@@ -56,7 +56,9 @@ def conclude(kind: str, fit: Fit, read: Input, args: Namespace, results: Results
 
 def _explained(fit: Fit, read: Input) -> Explanation:
     by, known = list(read.described), read.known or None
-    return Explanation(fit.model, read.samples, by, known=known, features=fit.features)
+    return Explanation(
+        fit.model, read.samples, by, known=known, features=fit.features, is_training=True
+    )
 
 
 def _write(results: Results, e: Explanation, read: Input) -> None:

@@ -29,11 +29,7 @@ def summarize(
         f"{len(findings.between_clusters(memberships)):,} between clusters"
         + (f"; {len(samples.skipped):,} left out" if samples.skipped else "")
     )
-    if samples.labels is None:
-        return
-    labels = samples.labels.copy()
-    labels[list(known)] = ""
-    if scores := findings.agreement(labels, clusters):
+    if scores := findings.agreement(samples.labels, clusters, known):
         shown = ", ".join(f"{name} {x:.3f}" for name, x in scores.items())
         say(f"Against the labels{' of the samples that were not known' * bool(known)}: {shown}")
 

@@ -56,7 +56,11 @@ def groupings(samples: Samples, named: pd.DataFrame) -> dict[str, pd.Categorical
         counts = column.value_counts()
         common = counts[counts >= FEWEST_REPEATS]
         is_few = len(common) <= FEW_VALUES and common.sum() > 0.8 * counts.sum()
-        if is_few and str(name) not in found and len(found) < MOST_COLUMNS:
+        if (
+            is_few
+            and str(name) not in [*found, *samples.plan.categories]
+            and len(found) < MOST_COLUMNS
+        ):
             found[str(name)] = _few_values(column, FEWEST_REPEATS)
     for name, values in _of_windows(samples):
         found.setdefault(name, values.remove_unused_categories())

@@ -40,6 +40,7 @@ class Explanation:
 
     The first arguments are those of :func:`describe`. ``known`` is what the fit was given, and
     ``features`` what ``DAFC.backbone_features`` returned for ``X``, to spare the backbone a run.
+    ``is_training`` takes the results that the model holds, where ``X`` is what it was fitted on.
 
     Attributes
     ----------
@@ -57,7 +58,14 @@ class Explanation:
     """
 
     def __init__(
-        self, model: Any, X: Any, by: Any = None, *, known: Any = None, features: Any = None
+        self,
+        model: Any,
+        X: Any,
+        by: Any = None,
+        *,
+        known: Any = None,
+        features: Any = None,
+        is_training: bool = False,
     ) -> None:
         classes = [kind.__name__ for kind in type(model).__mro__]
         kinds = [kind for kind, name in fuzzyext.ESTIMATORS.items() if name in classes]
@@ -72,7 +80,9 @@ class Explanation:
         if features is None and is_new and self.kind == "images" and model.backbone_ is not None:
             features = model.backbone_features(X)  # once, for all that follows
         self.X = X if features is None else features
-        self.memberships, self.scores = model.assess(self.X)
+        self.memberships, self.scores = (
+            (model.memberships_, model.score_samples_) if is_training else model.assess(self.X)
+        )
         self.labels, self.n_clusters = self.memberships.argmax(axis=1), model.n_clusters_
         self.sizes = np.bincount(self.labels, minlength=self.n_clusters)
         self.confidence = self.memberships.max(axis=1)

@@ -106,7 +106,7 @@ class SeriesWords:
     def phrases(self, cluster: int, channels: Sequence[str]) -> Iterator[Phrase]:
         """The strongest phrase of each kind, over the channels."""
         if abs(self.length.lead[cluster, 0]) > 0.6:
-            yield self.length.phrase(cluster, 0, "number of steps")
+            yield self.length.phrase(cluster, 0, "series", "short medium long")
         best: dict[str, Phrase] = {}
         strengths = self.curves.strength[cluster].reshape(len(channels), -1).max(axis=1)
         strengths = np.maximum(strengths, self.size.strength[cluster])
@@ -176,7 +176,7 @@ def _trend(own: float, rest: float) -> str:
     word = "rises" if own > 0 else "falls"
     if abs(own) < abs(rest) / 4:
         word = "little trend"
-    elif own * rest > 0 and abs(rest) > abs(own) / 4:
+    elif own * rest > 0 and abs(rest) > abs(own) / 4 and abs(own / rest - 1) > 0.1:
         word += " more" if abs(own) > abs(rest) else " less"
     a, b = ("+" * (change > 0) + short_number(change) for change in (own, rest))
     return f"{word} ({a} from start to end, against {b})"

@@ -1,5 +1,7 @@
 """What a report and the command line say about a result, in numbers."""
 
+from collections.abc import Collection
+
 import numpy as np
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
@@ -22,14 +24,13 @@ def outliers(scores: np.ndarray) -> np.ndarray:
     return rows[np.argsort(scores[rows], kind="stable")]
 
 
-def agreement(labels: np.ndarray | None, clusters: np.ndarray) -> dict[str, float]:
-    """Scores against the known labels; empty if there are none."""
-    if labels is None or not (known := labels != "").any():
+def agreement(
+    labels: np.ndarray | None, clusters: np.ndarray, known: Collection[int] = ()
+) -> dict[str, float]:
+    """Scores against the labels, of all rows but those that guided the fit; empty if none has one."""
+    if labels is None or not len(rows := np.setdiff1d(np.flatnonzero(labels != ""), list(known))):
         return {}
-    classes, clusters = (
-        np.unique(labels[known].astype(str), return_inverse=True)[1],
-        clusters[known],
-    )
+    classes, clusters = np.unique(labels[rows].astype(str), return_inverse=True)[1], clusters[rows]
     return {
         "NMI": normalized_mutual_info_score(classes, clusters),
         "ARI": adjusted_rand_score(classes, clusters),

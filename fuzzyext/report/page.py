@@ -17,6 +17,7 @@ from fuzzyext.explain import Explanation, breakdowns, other_k
 from fuzzyext.explain.layouts import cluster_color
 from fuzzyext.explain.numbers import percent, short_number
 from fuzzyext.report import findings, pictures
+from fuzzyext.steering.known import read_known
 from fuzzyext.validity.stability import STABLE, Structure
 
 # These bounds keep the page small whatever N and K are.
@@ -62,6 +63,7 @@ def render(
     """
     e = explanation or Explanation(model, samples)
     e.structure = structure or e.structure
+    known = read_known(e.known, len(e.labels))
     largest = np.argsort(-e.sizes, kind="stable")[:CLUSTERS_LISTED].tolist()
     pictured = sorted(k for k in largest[:CLUSTERS_PICTURED] if e.sizes[k])
     if e.kind == "images":
@@ -89,7 +91,7 @@ def render(
         samples=e.samples,
         clusters=e.overview.loc[sorted(largest)].to_dict("index"),
         portraits=portraits,
-        agreement=findings.agreement(e.samples.labels, e.labels),
+        agreement=findings.agreement(e.samples.labels, e.labels, known.rows if known else ()),
         associations={name: breakdowns.association(x) for name, x in e.breakdowns.items()},
         calendars=pictures.calendars(e),
         scores=scores,

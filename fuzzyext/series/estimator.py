@@ -61,7 +61,8 @@ class FCACC(DeepClusterer):
     random_kernels : bool, default=True
         Join the learned features with those of fixed random kernels.
     m : float or "auto", default="auto"
-        The fuzzifier, above 1. "auto" takes the softest that keeps the centres apart.
+        The fuzzifier, above 1. "auto" is 1.3, or softer where clusters lie far apart or are no
+        groups.
     batch_size : int, default=8
     learning_rate : float, optional
         By default the preset's.
@@ -94,7 +95,7 @@ class FCACC(DeepClusterer):
     score_samples_ : ndarray [N]
         Low for outliers.
     cluster_centers_ : ndarray [K, D]
-        In the cluster space, like ``objective_``.
+        Each cluster's mean embedding.
     n_clusters_ : int
     m_, objective_ : float
     aligned_ : bool

@@ -142,7 +142,7 @@ def test_embeddings(fuzzyext, no_pictures):
 
 def test_photos_get_a_backbone_that_runs_once(fuzzyext, monkeypatch, no_pictures):
     seen, backbone = [], nn.Sequential(nn.AdaptiveAvgPool2d(2), nn.Conv2d(3, 8, 1))
-    backbone.register_forward_hook(lambda _, x, __: seen.append(len(x[0])))
+    backbone.register_forward_hook(lambda _, x, __: seen.append(int(x[0].flatten(1).any(1).sum())))
     monkeypatch.setattr(zoo, "pretrained", lambda _: (backbone, None))
     monkeypatch.setattr(zoo, "rebuilt", lambda *_: backbone)
     os.mkdir("photos")

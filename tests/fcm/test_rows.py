@@ -50,7 +50,7 @@ def test_no_step_reads_a_large_table_at_once(no_room, monkeypatch):
     lengths, convert = [], rows.as_tensor
     monkeypatch.setattr(rows, "as_tensor", lambda part: lengths.append(len(part)) or convert(part))
     X = (blobs([10000] * 3)[0] + 100).astype(np.uint8)
-    FuzzyCMeans(3, standardize=True, random_state=0).fit(X).transform(X)
+    FuzzyCMeans(3, standardize=True, device="cpu", random_state=0).fit(X).transform(X)
     assert max(lengths) <= 4096
 
 

@@ -204,7 +204,7 @@ def test_images_show(show):
 def test_a_backbone_sees_each_image_once():
     X, seen = noise(24, 3, 8, 8), []
     backbone = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten())
-    backbone.register_forward_hook(lambda _, inputs, output: seen.append(len(output)))
+    backbone.register_forward_hook(lambda _, inputs, output: seen.append(int(output.any(1).sum())))
     model = DAFC(2, backbone=backbone, pretrain_steps=2, joint_steps=0, random_state=0).fit(X)
     for images, n_new in ((X, 0), (X[:20], 20)):
         seen.clear()

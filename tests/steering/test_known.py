@@ -162,10 +162,7 @@ def test_a_model_of_format_1_can_recluster(tmp_path):
     model = fuzzyext.load(tmp_path / "images")
     X = np.random.default_rng(0).integers(0, 40, (30, 12, 12), np.uint8)
     X[:15, 4:7] = X[15:, :, 4:7] = 255
-    assert (
-        "".join(names_of(model.recluster(X, 2, known={0: "-", 15: "|"})))
-        == "-" * 15 + "|" * 15
-    )
+    assert "".join(names_of(model.recluster(X, 2, known={0: "-", 15: "|"}))) == "-" * 15 + "|" * 15
 
 
 @pytest.mark.parametrize(
