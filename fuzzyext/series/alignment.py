@@ -75,7 +75,8 @@ def decide(
     if _has_wider_eigengap(profiles, patterns, candidates):
         return clearer
     tried = candidates[:TRIED_KS]
-    if data.has_clock or (data.has_clock is None and data.lengths.max() <= SHORT):
+    is_short = data.n_channels == 1 and data.lengths.max() <= SHORT  # several are mostly motions
+    if data.has_clock or (data.has_clock is None and is_short):
         if tried and _groups_ignore_time(patterns, profiles, tried):
             return Alignment("none", "they fall into clear groups that have no fixed timing")
         reason = "they share a clock" if data.has_clock else "short series mostly share a clock"

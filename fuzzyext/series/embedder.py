@@ -22,7 +22,7 @@ REACH = 2.0
 LOCAL_REACH = 0.25
 FILTERS = {"values": 256, "differences": 128}
 WEIGHTS = {"output": 0.5, "blocks": 0.7, "values": 1.3, "differences": 1.0}
-CURVE_WEIGHTS = {"none": {}, "steady": {"profile": 0.75, "shape": 1.5}, "full": {"profile": 3.7}}
+CURVE_WEIGHTS = {"none": {}, "steady": {"profile": 0.4, "shape": 1.5}, "full": {"profile": 3.7}}
 CURVES = ("profile", "shape")
 WHITEN = 0.3
 

@@ -56,8 +56,8 @@ class FCACC(DeepClusterer):
     aligned : bool, "clock" or "auto", default="auto"
         Whether position in time matters, as the hour does in a daily curve. True compares the
         curves mainly step by step, and "clock" does so beside their patterns. "auto" takes "clock"
-        for short series and those whose input shows a shared clock, unless the groups are clearly
-        better another way.
+        where the input shows a shared clock, and for short series of one channel, unless the groups
+        are clearly better another way.
     random_kernels : bool, default=True
         Join the learned features with those of fixed random kernels.
     m : float or "auto", default="auto"

@@ -60,9 +60,10 @@ def test_the_headings_of_a_frame_may_show_a_clock(columns, has_clock):
     assert fit(pd.DataFrame(days(size=20)[0], columns=columns)).aligned_ == has_clock
 
 
-def test_short_series_share_a_clock_unless_they_are_other_windows():
+def test_short_series_share_a_clock_unless_they_are_other_windows_or_motions():
     X, _ = days(48)
     assert "short series" in fit(X).alignment_
+    assert not fit(np.stack([X, X], 1)).aligned_
     assert not fit(read_series(recording(X, "1s"), window=48)).aligned_
 
 
