@@ -58,7 +58,7 @@ def groupings(samples: Samples, named: pd.DataFrame) -> dict[str, pd.Categorical
         is_few = len(common) <= FEW_VALUES and common.sum() > 0.8 * counts.sum()
         if (
             is_few
-            and str(name) not in [*found, *samples.plan.categories]
+            and str(name) not in [*found, *(samples.plan.categories or ())]
             and len(found) < MOST_COLUMNS
         ):
             found[str(name)] = _few_values(column, FEWEST_REPEATS)

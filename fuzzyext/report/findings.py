@@ -27,7 +27,7 @@ def outliers(scores: np.ndarray) -> np.ndarray:
 def agreement(
     labels: np.ndarray | None, clusters: np.ndarray, known: Collection[int] = ()
 ) -> dict[str, float]:
-    """Scores against the labels, of all rows but those that guided the fit; empty if none has one."""
+    """Scores against the labels, without the rows that guided the fit. Empty if none is left."""
     if labels is None or not len(rows := np.setdiff1d(np.flatnonzero(labels != ""), list(known))):
         return {}
     classes, clusters = np.unique(labels[rows].astype(str), return_inverse=True)[1], clusters[rows]

@@ -43,9 +43,9 @@ class FCACC(DeepClusterer):
     ----------
     n_clusters : int, range, list or "auto", default=8
         With several candidates, they are compared on the pretrained embedding.
-    preset : {"default", "paper"}, default="default"
-        "paper" trains and clusters as published, which takes far longer. It uses neither random
-        kernels nor ``aligned``.
+    preset : {"default", "fast", "paper"}, default="default"
+        "fast" trains nothing, and uses the random kernels alone. "paper" trains and clusters as
+        published, which takes far longer. It uses neither random kernels nor ``aligned``.
     pretrain_steps, joint_steps : int, optional
         The length of each stage; 0 leaves it out. By default the preset's.
     scale : {"dataset", "series", "none"}, default="dataset"
