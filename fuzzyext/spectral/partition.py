@@ -115,10 +115,11 @@ class Partitioner:
         return judged
 
     def _is_clearer(self, labels: Tensor, other: Tensor) -> bool:
-        """Whether the clusters of ``labels`` lie further apart, and fewer neighbours link them."""
+        """Whether the clusters of ``labels`` lie further apart, with not many more links between
+        them. Cutting a wide group in two narrows it, but cuts many links."""
         links = [int((x[self.neighbors.indices] != x[:, None]).sum()) for x in (labels, other)]
         apart = [components.separation(self.points, self.neighbors, x) for x in (labels, other)]
-        return apart[0] > apart[1] and links[0] < links[1]
+        return apart[0] > apart[1] and links[0] < 2 * links[1]
 
     def _has_groups_within(self, coarse: Tensor, fine: Tensor) -> bool:
         parts = ((coarse == k).nonzero()[:, 0] for k in coarse.unique())
