@@ -25,6 +25,7 @@ from fuzzyext.images.inputs import Images, images_or_table
 from fuzzyext.images.learner import ImageLearner, Objective
 from fuzzyext.images.networks import Network
 from fuzzyext.images.pixels import survey
+from fuzzyext.images.rare import ImageClustering
 from fuzzyext.images.recipe import RECIPES, make_plan
 from fuzzyext.images.sources import Source, TrainingImages
 from fuzzyext.records import moved
@@ -287,6 +288,9 @@ class DAFC(DeepClusterer):
         objective = Objective(*map(setting, Objective._fields))
         network = Network.untrained(kind, samples, seed)
         return ImageLearner(network, plan, objective, samples, len(rows), augment, source)
+
+    def _clustering(self) -> ImageClustering:
+        return ImageClustering(self.m, plain=False)
 
     def _embed(self, data: Any, rows: np.ndarray, device: torch.device) -> Iterator[Tensor]:
         projection = moved(self.encoder_.projection, device)
