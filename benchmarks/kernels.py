@@ -10,10 +10,12 @@ minutes in torch.compile, whose cache serves the later ones.
 import argparse
 import datetime
 import importlib
+import time
 from pathlib import Path
 
 import pandas as pd
 import torch
+from threadpoolctl import threadpool_limits
 
 import fuzzyext
 from benchmarks import kernel_report, timing
@@ -26,6 +28,7 @@ FAMILIES = sorted(path.stem for path in (HERE / "cases").glob("[!_]*.py"))
 def run_family(family: str, device: torch.device, compile_twins: bool) -> pd.DataFrame:
     rows = []
     for case in importlib.import_module(f"benchmarks.cases.{family}").cases(device):
+        threadpool_limits(torch.get_num_threads())  # for the libraries that a case has loaded
         if not compile_twins:
             case.baselines.pop("compiled", None)
         measured = timing.measure(case, device)
@@ -64,10 +67,16 @@ def main() -> None:
     )
     parser.add_argument("--device", type=torch.device, default=default_device())
     parser.add_argument("--no-compile", action="store_true", help="leave out the compiled twins")
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="take the CPU time of one thread, on a busy machine"
+    )
     parser.add_argument("--out", type=Path, default=HERE / "results", help="folder for the results")
     options = parser.parse_args()
     if twins_in_use():
         parser.error("the kernels are not built, or FUZZYEXT_TWINS is set")
+    if options.cpu_time:
+        timing.clock = time.process_time
+        torch.set_num_threads(1)
 
     path = options.out / f"kernels_{options.device.type}.csv"
     # Each size is compiled on its own, and a data-dependent shape does not break the graph.

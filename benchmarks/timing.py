@@ -23,6 +23,7 @@ Run = Callable[[], Any]  # returns a tensor or an array, or a sequence of them
 
 KERNEL = "fuzzyext"
 ROUNDS, SECONDS_A_ROUND = 3, 0.1
+clock = time.perf_counter  # for calls on a CPU
 
 
 @dataclass
@@ -90,16 +91,18 @@ def measure(case: Case, device: torch.device) -> list[dict[str, Any]]:
         verify(rival.run(), rival.expected(), rival.tolerance, f"{name}: {case.op}, {case.size}")
 
     samples: dict[str, list[float]] = {name: [] for name in rivals}
+    overheads: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(ROUNDS):
         for name, rival in rivals.items():
-            overhead = np.median(seconds(rival.overhead, device)) if rival.overhead else 0
-            samples[name] += [(t - overhead) / rival.repeats for t in seconds(rival.run, device)]
+            overheads[name] += seconds(rival.overhead, device) if rival.overhead else [0]
+            samples[name] += seconds(rival.run, device)
 
     rate = peak_flops(device) * 32 / case.bits
     limit = max(case.flops / rate, case.traffic / bandwidth(device, case.traffic))
     rows = []
     for name, rival in rivals.items():
-        low, median, high = np.percentile(samples[name], [20, 50, 80])
+        times = (np.array(samples[name]) - np.median(overheads[name])) / rival.repeats
+        low, median, high = np.percentile(times, [20, 50, 80])
         rows.append(
             {
                 "op": case.op,
@@ -143,9 +146,9 @@ def seconds(run: Run, device: torch.device) -> list[float]:
             stop.synchronize()
             times.append(start.elapsed_time(stop) / 1e3)
         else:
-            before = time.perf_counter()
+            before = clock()
             run()
-            times.append(time.perf_counter() - before)
+            times.append(clock() - before)
     return times
 
 
@@ -205,6 +208,7 @@ def hardware(device: torch.device) -> str:
         found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         name = found[1] if found else name
     threads = "1 thread" if torch.get_num_threads() == 1 else f"{torch.get_num_threads()} threads"
+    threads += ", CPU time" if clock is time.process_time else ""
     return f"{name}, {torch.backends.cpu.get_cpu_capability()}, {threads}"
 
 

@@ -80,13 +80,16 @@ def peaks(series: int, steps: int, device: torch.device) -> timing.Case:
 def bank(series: int, steps: int, device: torch.device) -> timing.Case:
     x = torch.randn(series, 1, steps, generator=torch.Generator().manual_seed(0))
     batch = Batch(x, torch.full((series,), steps))
-    arguments = [t.to(device) for t in (*batch, *draw_filters(batch, 512, 0.1, 2, 0))]
+    filters = draw_filters(batch, 512, 0.1, 2, 0)
+    arguments = [t.to(device) for t in (*batch, *filters)]
+    # A tap that falls outside the series needs no work, and a threshold needs four operations.
+    taps = (steps - torch.arange(-4, 5).abs() * filters.dilations[:, None]).clamp(min=0).sum()
     return timing.Case(
         "kernel_shares",
         f"S={series}, T={steps}, G=512",
         timing.call(ops.kernel_shares, *arguments),
         {"eager": timing.call(reference.kernel_shares, *arguments)},
-        flops=series * steps * 512 * (2 * 9 + 4 * 3),
+        flops=series * (2 * int(taps) + 4 * 3 * steps * 512),
         traffic=x.nbytes,
         tolerance=1e-3,
     )
