@@ -90,7 +90,7 @@ class Samples:
             if isinstance(values, pd.DataFrame):
                 return values.iloc[rows].reset_index(drop=True)
             if isinstance(values, list | range) and not isinstance(rows, slice):
-                return [values[i] for i in rows.tolist()]
+                return [values[int(i)] for i in rows]
             return None if values is None else values[rows]
 
         names = ("data", "ids", "labels", "extra", "starts", "sources")

@@ -13,6 +13,7 @@ from fuzzyext.fcm.ranks import Ranks
 from fuzzyext.readers.samples import listed
 
 MOST_USED = 5_000
+MOST_NAMES = 1_000
 
 
 class Known(NamedTuple):
@@ -62,6 +63,10 @@ def read_known(known: Any, n_samples: int, ranks: Ranks | None = None) -> Known 
         return None
     column = _column({}, 0) if column is None else column
     names = sorted(set(names), key=lambda name: (isinstance(name, str), name))
+    if len(names) > MOST_NAMES:
+        raise ValueError(
+            f"known has {len(names):,} different labels: are they ids or measurements?"
+        )
     labels = pd.Index(names, dtype=object).get_indexer(column).astype(np.int64)
     return Known(column.index.to_numpy(np.int64), labels, names)
 

@@ -196,6 +196,11 @@ def test_mistakes_in_known(known, cause):
         table(2).fit([[0.0], [1.0], [9.0], [10.0]], known=known)
 
 
+def test_ids_are_no_labels():
+    with pytest.raises(ValueError, match="2,000 different labels"):
+        table("auto").fit(np.arange(2000.0)[:, None], known=range(2000))
+
+
 def test_frames_keep_their_index():
     frame = pd.DataFrame(waves()[0], index=np.arange(60) + 100)
     embedding = fast(3).set_output(transform="pandas").fit_transform(frame)
