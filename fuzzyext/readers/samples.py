@@ -90,7 +90,7 @@ class Samples:
             if isinstance(values, pd.DataFrame):
                 return values.iloc[rows].reset_index(drop=True)
             if isinstance(values, list | range) and not isinstance(rows, slice):
-                return [values[int(i)] for i in rows]
+                return [values[i] for i in rows]
             return None if values is None else values[rows]
 
         names = ("data", "ids", "labels", "extra", "starts", "sources")
@@ -103,7 +103,7 @@ class Samples:
 
     def without(self, unwanted: np.ndarray, reason: str) -> "Samples":
         """Leave out the samples of a boolean mask, and list them."""
-        skipped = [(str(self.ids[i]), reason) for i in np.flatnonzero(unwanted)]
+        skipped = [(str(self.ids[int(i)]), reason) for i in np.flatnonzero(unwanted)]
         kept = self.take(np.flatnonzero(~unwanted)) if skipped else self
         return replace(kept, skipped=self.skipped + skipped)
 
