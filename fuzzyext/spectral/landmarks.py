@@ -46,19 +46,21 @@ class Landmarks(NamedTuple):
         return costs.sum() if weights is None else costs @ weights.double()
 
     def _measure(self, points: Tensor, m: float) -> tuple[Tensor, Tensor]:
-        """The memberships and the squared distances, both [n, K]."""
-        n_clusters = len(self.centers)
-        members = (self.labels[:, None] == torch.arange(n_clusters, device=points.device)).float()
-        counts, marks = members.sum(0), self.points
-        found = []
-        for x in points.split(max(BLOCK_VALUES // len(marks), 64)):
-            squares = fcm_distances(x, marks)
-            # A soft minimum over each cluster's landmarks: the power mean of order -4.
-            least = squares.clamp_(min=1e-6).amin(1, keepdim=True)
-            pulls = torch.div(least, squares, out=squares).square_().square_().clamp_(min=1e-30)
-            totals = pulls @ members
-            distances = (least * (totals / counts) ** -0.25).where(counts > 0, torch.inf)
-            shares = (distances.log() / (1 - m)).softmax(1)
+        """The memberships, and the squared distances for scores, both [n, K].
+
+        Those distances are a power mean of order -4, which hardly favours the training samples,
+        though each is part of a landmark. Memberships take a sharper minimum, to follow borders.
+        """
+        clusters = torch.arange(len(self.centers), device=points.device)
+        members = (self.labels[:, None] == clusters).float()
+        counts, found = members.sum(0), []
+        for x in points.split(max(BLOCK_VALUES // len(self.points), 64)):
+            squares = fcm_distances(x, self.points).clamp_(min=1e-6)
+            least = squares.amin(1, keepdim=True)
+            pulls = torch.div(least, squares, out=squares).square_().square_().clamp_(min=1e-15)
+            distances = (least * (pulls @ members / counts) ** -0.25).where(counts > 0, torch.inf)
+            totals = pulls.square_() @ members
+            shares = (totals.log() / (8 * (m - 1))).softmax(1)
             pulls *= (shares / totals).nan_to_num_(0) @ members.T
             found.append((pulls @ self.graph_memberships, distances))
         memberships, distances = (torch.cat(parts) for parts in zip(*found, strict=True))

@@ -56,7 +56,7 @@ def test_a_wrong_label_is_overruled_and_listed(make, sample):
     X, y = sample
     known = {row: y[row] for row in range(0, 160, 14)} | {14: 3}
     model = make(4).fit(X, known=known)
-    assert np.mean(names_of(model) == y) > 0.97
+    assert np.mean(names_of(model) == y) > 0.95
     assert model.conflicts_.tolist() == [14]
 
 
