@@ -80,6 +80,6 @@ def centers(points: Tensor, neighbors: Neighbors) -> Tensor:
 
 def _connected(neighbors: Neighbors, connection: str) -> Tensor:
     size, k = neighbors.indices.shape
-    ends = neighbors.indices.flatten().numpy()
+    ends = neighbors.indices.flatten().contiguous().numpy()
     edges = csr_array((np.ones(len(ends)), ends, np.arange(size + 1) * k), (size, size))
     return torch.from_numpy(connected_components(edges, connection=connection)[1]).long()

@@ -142,3 +142,9 @@ def test_outliers_score_low():
     noise = np.random.default_rng(0).normal(0, 0.7, (3, 64))
     strange = model.score_samples(np.vstack([50 * X[:3], noise]))
     assert strange.max() < np.quantile(model.score_samples(waves(seed=1)[0]), 0.05)
+
+
+@pytest.mark.filterwarnings("ignore:the data has no clear groups")
+def test_copies_of_two_series_with_k_to_choose():
+    X, y = waves((1, 1))
+    assert adjusted_rand_score(y.repeat(7), quick(range(1, 5)).fit_predict(X.repeat(7, 0))) == 1
