@@ -91,5 +91,5 @@ def _graded(clusters: Centers | Landmarks, sample: Tensor) -> float:
     def confidence(m: float) -> float:
         return float(clusters.memberships(sample, m).amax(1).mean())
 
-    enough = confidence(LANDMARK_M) - SPARE_CONFIDENCE
+    enough = confidence(LANDMARK_M) * (1 - SPARE_CONFIDENCE)
     return max(takewhile(lambda m: confidence(m) > enough, SOFTER_MS), default=LANDMARK_M)

@@ -32,7 +32,7 @@ MOST_CLOUDS = 6
 DEEPEST_BY_CHANCE = 0.2  # no normal cloud's is as deep, so deeper ones need no comparison
 CLOUD_POINTS, CLOUD_AXES, CLOUD_STEPS = 1_000, 64, 20
 REPEATABLE, REPEAT_SEED = 0.15, 2**31  # the seed is none that a fit draws
-SURE, SURE_SHARE = 0.9, 0.005
+SURE, SURE_SHARE = 0.9, 0.01
 SOFTEST_M = 9.0
 FEWEST_JUDGED = 10
 
@@ -87,7 +87,7 @@ def honest_m(points: Tensor, memberships: Callable[[Tensor, float], Tensor], m: 
         return m
     if too_sure() and not has_groups(unrounded(points, u.shape[1]), labels):
         while too_sure() and m < SOFTEST_M:
-            m = min(1 + (m - 1) * 2**0.25, SOFTEST_M)
+            m = min(1 + (m - 1) * 2**0.125, SOFTEST_M)
             u = memberships(points, m)
     return m
 
