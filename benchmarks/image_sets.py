@@ -28,30 +28,33 @@ PAPER = {
 }
 
 
-def load(name, root):
-    """Images and labels, from an .npz file or from torchvision, which downloads to ``root``."""
+def load(name, root, fine=False):
+    """Images and labels, from an .npz file or from torchvision, which downloads to ``root``.
+
+    The labels of CIFAR-100 are its 20 superclasses, unless ``fine``.
+    """
     if name.endswith(".npz"):
-        return _from_file(name)
+        return _from_file(name, fine)
     loader = getattr(require("torchvision.datasets"), LOADERS[name])
     if name in ("svhn", "stl10"):
         parts = [loader(root, split=split, download=True) for split in ("train", "test")]
     else:
         parts = [loader(root, train=train, download=True) for train in (True, False)]
     images = np.concatenate([np.asarray(part.data) for part in parts])
-    return images, np.concatenate([_labels(name, part) for part in parts])
+    return images, np.concatenate([_labels(name, part, fine) for part in parts])
 
 
-def _labels(name, part):
-    if name == "cifar100":  # the loader leaves out the 20 superclasses
+def _labels(name, part, fine):
+    if name == "cifar100" and not fine:  # the loader leaves out the 20 superclasses
         path = Path(part.root, part.base_folder, "train" if part.train else "test")
         return pd.read_pickle(path)["coarse_labels"]
     return np.asarray(part.labels if hasattr(part, "labels") else part.targets)
 
 
-def _from_file(path):
+def _from_file(path, fine):
     """Arrays X and y; or encoded images end to end in ``data``, cut at ``offsets``."""
     with np.load(path) as file:
-        labels = file["y_coarse" if "y_coarse" in file else "y"]
+        labels = file["y_coarse" if "y_coarse" in file and not fine else "y"]
         if "X" in file:
             return file["X"], labels
         pieces = np.split(file["data"], file["offsets"][1:-1])

@@ -2,7 +2,7 @@
 
     python -m benchmarks.images quality [--sets mnist fashion ...] [--size N] [--backbone NAME]
     python -m benchmarks.images ablation [--sets mnist] [--size 3000]
-    python -m benchmarks.images speed [--sets mnist]
+    python -m benchmarks.images backbone [--sets cifar10] [--size 64]
 
 A set is one of the paper's six, which torchvision loads, or an .npz file with arrays X and y.
 """
@@ -20,7 +20,12 @@ from benchmarks import image_sets
 from benchmarks.record import RESULTS, record
 from fuzzyext import DAFC
 from fuzzyext.checks import resolve_device
+from fuzzyext.images.backbone import Backbone
+from fuzzyext.images.inputs import Images
+from fuzzyext.images.pixels import survey
+from fuzzyext.images.sources import extract
 from fuzzyext.metrics import clustering_accuracy
+from fuzzyext.shades import PHOTO_BACKBONE
 
 KEY = ["data", "images", "method", "seed", "device"]
 SHORT = {"pretrain_steps": 200, "joint_steps": 100}
@@ -83,7 +88,7 @@ def quality(X, y, options):
     if options.backbone:
         yield from quality_on_features(X, y, options, settings)
         return
-    if 0 in options.seeds and not options.preset:
+    if 0 in options.seeds and options.baseline:
         yield "k-means on pixels", 0, score_kmeans(X, y, 0, n_init=1)
     for seed in options.seeds:
         yield (
@@ -108,31 +113,40 @@ def ablation(X, y, options):
     """A short schedule with one part off, or one setting changed."""
     for seed in options.seeds:
         for variant in VARIANTS:
-            yield described(variant), seed, score_dafc(X, y, seed, options, **SHORT | variant)[0]
+            yield (
+                described(variant),
+                seed,
+                score_dafc(X, y, seed, options, backbone=None, **SHORT | variant)[0],
+            )
 
 
-def speed(X, y, options):
-    """A default fit and a prediction, on 100 images and on all."""
-    DAFC(2, pretrain_steps=5, joint_steps=1, device=options.device).fit(X[:20])  # warm up
-    for size in (100, len(X)):
-        model = DAFC(len(set(y)), random_state=0, device=options.device)
-        _, fit = timed(model.fit, X[:size])
-        labels, predict = timed(model.predict, X[:size])
-        if not np.array_equal(labels, model.labels_):
-            raise SystemExit("predict disagrees with fit")
-        yield "fit", 0, {"images": size, **scores(y[:size], labels), **fit}
-        yield "predict", 0, {"images": size, **predict}
+def backbone_speed(X, y, options):
+    """The default backbone as DAFC runs it, and as timm does under autocast, in turns."""
+    images, device = Images(X), resolve_device(options.device)
+    quick, pixels = Backbone.create(PHOTO_BACKBONE, device), survey(images).pixels
+    plain = Backbone.restore(quick.record._replace(quick=False), None, device)
+    ways = {"timm under autocast": plain, "DAFC": quick}
+    expected, actual = (extract(way, images, pixels, False) for way in ways.values())
+    correlation = float(np.diag(np.corrcoef(expected, actual), len(X)).mean())
+    if not correlation > 0.9:
+        raise SystemExit(f"the features differ: their correlation is {correlation:.2f}")
+    for turn in options.seeds:
+        for name, way in ways.items():
+            times = timed(extract, way, images, pixels, False)[1]
+            yield name, turn, {"correlation": correlation if way is quick else 1.0, **times}
 
 
 def parse(arguments):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("study", choices=["quality", "ablation", "speed"])
+    parser.add_argument("study", choices=["quality", "ablation", "backbone"])
     parser.add_argument("--sets", nargs="+", help=f"{', '.join(image_sets.LOADERS)} or .npz files")
     parser.add_argument("--size", type=int, help="use a fixed random part of each set")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--backbone")
+    parser.add_argument("--baseline", action="store_true", help="also score k-means on pixels")
+    parser.add_argument("--backbone", help='a name, or "auto"')
+    parser.add_argument("--fine", action="store_true", help="CIFAR-100's classes, not superclasses")
     parser.add_argument("--preset")
     parser.add_argument("--network")
     parser.add_argument("--pretrain-steps", type=int)
@@ -145,14 +159,16 @@ def parse(arguments):
 
 def main(arguments=None):
     options = parse(arguments)
-    study = {"quality": quality, "ablation": ablation, "speed": speed}[options.study]
+    study = {"quality": quality, "ablation": ablation, "backbone": backbone_speed}[options.study]
     device = resolve_device(options.device)
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
-    for name in options.sets or (image_sets.LOADERS if study is quality else ["mnist"]):
-        X, y = image_sets.load(name, options.root)
+    for name in options.sets or {ablation: ["mnist"], backbone_speed: ["cifar10"]}.get(
+        study, image_sets.LOADERS
+    ):
+        X, y = image_sets.load(name, options.root, options.fine)
         rows = np.random.default_rng(0).permutation(len(X))[: options.size]
-        data = Path(name).stem
-        figures = image_sets.PAPER.get(data.partition("_")[0], ())
+        data = Path(name).stem + "_fine" * options.fine
+        figures = () if options.fine else image_sets.PAPER.get(data.partition("_")[0], ())
         paper = dict(zip(("paper_acc", "paper_nmi", "paper_ari"), figures, strict=False))
         for method, seed, result in study(X[rows], y[rows], options):
             row = dict(zip(KEY, (data, len(rows), method, seed, hardware), strict=True))

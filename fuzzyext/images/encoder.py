@@ -14,9 +14,10 @@ from fuzzyext.validity.axes import principal_axes
 
 DIMENSIONS = 64
 TABLE_DIMENSIONS = 128  # pretrained features tell many more kinds apart
-# From this few images a network cannot learn that position does not matter. So the mean of its
-# early maps, which ignores position, counts as much as h and z; with more images it fades.
-FEW_IMAGES = 200
+# Up to so many images, these count as much as z; with more they fade. From a few images a network
+# cannot learn that position does not matter, which the mean of its early maps ignores. From many,
+# z learns the classes, while the small network's h keeps styles that would split them.
+FADING = {"maps": 200, "features": 1_000}
 BATCH = {"cpu": 64, "cuda": 1024}
 
 
@@ -68,11 +69,11 @@ def _corners(x: Tensor) -> Tensor:
     return torch.cat([half[..., :width] for half in (top, top.flip(3), bottom, bottom.flip(3))])
 
 
-def fit_projection(features: Features, dimensions: int) -> Projection:
+def fit_projection(features: Features, kind: str) -> Projection:
     """Centre each kind of features, set its length, and keep the principal components of all."""
-    shares = {
-        name: min(FEW_IMAGES / len(x), 1) if name == "maps" else 1 for name, x in features.items()
-    }
+    fading = FADING if kind == "small" else {"maps": FADING["maps"]}
+    shares = {name: min(fading.get(name, len(x)) / len(x), 1) for name, x in features.items()}
+    dimensions = TABLE_DIMENSIONS if kind == "features" else DIMENSIONS
     parts = {
         name: plain_part(x, (shares[name] / sum(shares.values())) ** 0.5)
         for name, x in features.items()

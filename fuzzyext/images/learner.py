@@ -110,8 +110,7 @@ class ImageLearner(Learner):
         shape, weights = list(self.samples.shape[1:]), dict(network.state_dict())
         trained = Network.trained(network.kind, shape, weights)
         features = encoder.encode(trained, self.samples[: self.n_partitioned])
-        dimensions = encoder.TABLE_DIMENSIONS if len(shape) == 1 else encoder.DIMENSIONS
-        projection = encoder.fit_projection(features, dimensions)
+        projection = encoder.fit_projection(features, network.kind)
         record = encoder.ImageEncoder(self.source, network.kind, shape, weights, projection)
         return Embedded(record, projection(features), features["code"])
 

@@ -50,7 +50,7 @@ def trust_the_files(monkeypatch):
 )
 def test_a_set_is_pooled_and_scored(name, write, tmp_path):
     write(tmp_path)
-    steps = ["--pretrain-steps", "10", "--joint-steps", "1", "--seeds", "0"]
+    steps = ["--pretrain-steps", "10", "--joint-steps", "1", "--seeds", "0", "--baseline"]
     benchmark.main(["quality", "--sets", name, *steps, f"--root={tmp_path}", f"--out={tmp_path}"])
     table = pd.read_csv(tmp_path / "images_quality.csv")
     assert table.images.tolist() == [12, 12] and table.acc.tolist() == [1, 1]
