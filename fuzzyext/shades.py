@@ -140,7 +140,7 @@ def plain(picture: Any) -> Any:
 def with_channels(x: np.ndarray, channels: int) -> np.ndarray:
     """Convert shades [..., C, H, W] between grey and RGB."""
     if (x.shape[-3], channels) == (3, 1):
-        return np.einsum("c,...chw->...hw", np.float32(LUMA), x)[..., None, :, :]
+        return np.einsum("c,...chw->...hw", np.array(LUMA, np.float32), x)[..., None, :, :]
     return x.repeat(3, -3) if (x.shape[-3], channels) == (1, 3) else x
 
 

@@ -14,10 +14,12 @@ from fuzzyext.validity.axes import principal_axes
 
 DIMENSIONS = 64
 TABLE_DIMENSIONS = 128  # pretrained features tell many more kinds apart
-# Up to so many images, these count as much as z; with more they fade. From a few images a network
-# cannot learn that position does not matter, which the mean of its early maps ignores. From many,
-# z learns the classes, while the small network's h keeps styles that would split them.
-FADING = {"maps": 200, "features": 1_000}
+# From this few images a network cannot learn that position does not matter. So the mean of its
+# early maps, which ignores position, counts as much as h and z; with more images it fades.
+FEW_IMAGES = 200
+# From many images the small network also learns styles, which would split a class. They lie in
+# the components after the first K, or the first LEADING, and so those fade.
+MANY_IMAGES, LEADING, FAINTEST = 2_000, 10, 0.25
 BATCH = {"cpu": 64, "cuda": 1024}
 
 
@@ -69,13 +71,16 @@ def _corners(x: Tensor) -> Tensor:
     return torch.cat([half[..., :width] for half in (top, top.flip(3), bottom, bottom.flip(3))])
 
 
-def fit_projection(features: Features, kind: str) -> Projection:
+def fit_projection(features: Features, kind: str, n_clusters: int) -> Projection:
     """Centre each kind of features, set its length, and keep the principal components of all."""
-    fading = FADING if kind == "small" else {"maps": FADING["maps"]}
-    shares = {name: min(fading.get(name, len(x)) / len(x), 1) for name, x in features.items()}
-    dimensions = TABLE_DIMENSIONS if kind == "features" else DIMENSIONS
+    count = len(features["code"])
+    shares = {name: min(FEW_IMAGES / count, 1) if name == "maps" else 1 for name in features}
     parts = {
         name: plain_part(x, (shares[name] / sum(shares.values())) ** 0.5)
         for name, x in features.items()
     }
-    return Projection(parts, principal_axes(Projection(parts, None)(features), dimensions))
+    dimensions = TABLE_DIMENSIONS if kind == "features" else DIMENSIONS
+    axes = principal_axes(Projection(parts, None)(features), dimensions)
+    if kind == "small" and count > MANY_IMAGES:
+        axes[:, max(n_clusters, LEADING) :] *= max(MANY_IMAGES / count, FAINTEST)
+    return Projection(parts, axes)

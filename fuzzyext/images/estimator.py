@@ -45,9 +45,9 @@ _WEIGHT = Interval(Real, 0, None, closed="left")
 class DAFC(DeepClusterer):
     """Deep adaptive fuzzy clustering of images, from scratch or on pretrained features.
 
-    A network learns to match augmented copies of each image and to reconstruct it. Fuzzy c-means
-    partitions the neighbour graph of its embedding. Joint rounds then train on the partition's
-    confident pairs and its clustering loss, and partition again.
+    A network learns to match augmented copies of each image and to reconstruct it. The neighbour
+    graph of its embedding is partitioned. Joint rounds then train on the partition's confident
+    pairs and its clustering loss, and partition again. Memberships come from landmarks.
 
     ``X`` is an array or tensor [N, H, W], [N, C, H, W] or [N, H, W, C], a list of arrays or PIL
     images of any sizes, or a torchvision data set, whose labels are ignored. NaN marks a missing
@@ -71,7 +71,8 @@ class DAFC(DeepClusterer):
     network : {"auto", "small", "photo", "residual"}, default="auto"
         The network to train from scratch. "auto" is "photo" for colour photos, else "small".
     m : float or "auto", default="auto"
-        The fuzzifier. "auto" takes the softest value, from 1.5 down, that keeps centres apart.
+        The fuzzifier, above 1. "auto" is 1.3, or softer where clusters lie far apart or are no
+        groups.
     epsilon : float, default=0.95
         Two images are a positive pair if the cosine of their memberships is above this.
     entropy_weight : float, default=0.5
@@ -99,7 +100,7 @@ class DAFC(DeepClusterer):
     score_samples_ : ndarray [N]
         Low for training images that fit no cluster.
     cluster_centers_ : ndarray [K, D]
-        In the embedding.
+        Each cluster's mean embedding.
     n_clusters_, m_, objective_, k_scores_, history_
         The K and m in use, the FCM objective, the score of each K tried, and the training record.
     embedding_, embedding_rows_ : ndarray
@@ -263,7 +264,8 @@ class DAFC(DeepClusterer):
         elif data.backbone is not None:
             if is_auto(self.backbone) and self.verbose:
                 print(ANNOUNCEMENT, file=sys.stderr)
-            samples, source = sources.feature_pool(*data.extracted, rows, device)
+            table, source = data.extracted
+            samples, source = sources.feature_pool(table, source, rows, device)
         else:
             pixels, are_photos = data.survey
             kind = "photo" if are_photos else "small"
@@ -271,7 +273,8 @@ class DAFC(DeepClusterer):
             pixels = pixels.within(PHOTO_SIDE) if kind == "photo" else pixels
             samples, source = sources.pixel_pool(data.images, pixels, rows, seed, device)
             if self.augment:
-                augment = Augmenter(are_photos, *samples.shape[2:], device, kind == "photo")
+                height, width = samples.shape[2:]
+                augment = Augmenter(are_photos, height, width, device, kind == "photo")
 
         recipe = RECIPES["paper" if paper else kind]
 
@@ -287,7 +290,9 @@ class DAFC(DeepClusterer):
         )
         objective = Objective(*map(setting, Objective._fields))
         network = Network.untrained(kind, samples, seed)
-        return ImageLearner(network, plan, objective, samples, len(rows), augment, source)
+        return ImageLearner(
+            network, plan, objective, samples, len(rows), candidates[-1], augment, source
+        )
 
     def _clustering(self) -> ImageClustering:
         return ImageClustering(self.m, plain=False)
@@ -335,6 +340,7 @@ class DAFC(DeepClusterer):
         )
 
     def _contents(self, data: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
+        chunks: Iterator[np.ndarray]
         if isinstance(data, Table):
             blocks = np.split(rows, range(BLOCK, len(rows), BLOCK))
             chunks = (

@@ -68,11 +68,12 @@ class ImageLearner(Learner):
         objective: Objective,
         samples: Tensor,
         n_partitioned: int,
+        n_clusters: int,
         augment: Callable[[Tensor, Tensor], Tensor] | None,
         source: Source,
     ) -> None:
         self.network, self.plan, self.objective = network.to(samples.device), plan, objective
-        self.samples, self.n_partitioned = samples, n_partitioned
+        self.samples, self.n_partitioned, self.n_clusters = samples, n_partitioned, n_clusters
         self.augment, self.source = augment, source
         if network.kind in ("small", "photo"):
             layers = nn.ModuleList([network.early, network.late, network.hidden, network.code])
@@ -110,7 +111,7 @@ class ImageLearner(Learner):
         shape, weights = list(self.samples.shape[1:]), dict(network.state_dict())
         trained = Network.trained(network.kind, shape, weights)
         features = encoder.encode(trained, self.samples[: self.n_partitioned])
-        projection = encoder.fit_projection(features, network.kind)
+        projection = encoder.fit_projection(features, network.kind, self.n_clusters)
         record = encoder.ImageEncoder(self.source, network.kind, shape, weights, projection)
         return Embedded(record, projection(features), features["code"])
 

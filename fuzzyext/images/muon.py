@@ -1,5 +1,7 @@
 """Muon: momentum for weight matrices, with every direction of a step at about the same length."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -19,7 +21,7 @@ class Muon(Optimizer):
     average, so that the rate alone says how far it turns.
     """
 
-    def __init__(self, parameters: list[Tensor], plan: Plan, matrices: list[Tensor]) -> None:
+    def __init__(self, parameters: list[Tensor], plan: Plan, matrices: Sequence[Tensor]) -> None:
         super().__init__(parameters, plan)
         self.is_matrix = [any(p is matrix for matrix in matrices) for p in parameters]
         self.dtype = torch.bfloat16 if has_bfloat16(parameters[0].device) else torch.float32

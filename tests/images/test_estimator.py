@@ -16,6 +16,7 @@ from fuzzyext.images.learner import ImageLearner
 from fuzzyext.images.pixels import survey
 from fuzzyext.metrics import clustering_accuracy
 from tests.images.data import bars, colours, photos, quick
+from tests.pretend_gpu import PretendGPU
 
 X, y = bars(64)
 
@@ -70,6 +71,27 @@ def test_a_long_joint_stage_draws_from_beyond_the_partitioned_images(monkeypatch
     for steps, beyond in [(2, False), (10, True)]:
         quick(pretrain_steps=0, joint_steps=steps).fit(X)
         assert (drawn[-1].max() >= 8) == beyond
+
+
+def test_with_many_images_the_later_components_fade(monkeypatch):
+    whole = quick(joint_steps=0).fit(X).embedding_
+    monkeypatch.setattr("fuzzyext.images.encoder.MANY_IMAGES", 32)
+    faded = quick(joint_steps=0).fit(X).embedding_
+    np.testing.assert_allclose(faded, whole * np.where(np.arange(63) < 10, 1, 0.5), atol=1e-5)
+
+
+def test_the_photo_network_runs_on_a_gpu_and_resumes_on_the_cpu(tmp_path, monkeypatch):
+    def interrupt(progress):
+        if progress.stage == "joint":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(deep, "SAMPLE_SIZE", 8)
+    (images, truth), steps = photos(16), []
+    model = quick(backbone=None, pretrain_steps=5, joint_steps=12, checkpoint=tmp_path / "state")
+    with PretendGPU(), pytest.raises(KeyboardInterrupt):
+        clone(model).set_params(device="cuda", callback=interrupt).fit(images)
+    model.set_params(device="cpu", callback=lambda p: steps.append(p.step)).fit(images)
+    assert steps == [11, 14, 17] and clustering_accuracy(truth, model.labels_) == 1
 
 
 def test_thin_bars_that_share_no_pixels_are_separated():
