@@ -53,7 +53,7 @@ def swap_centers(rows: Rows, centers: Tensor) -> Tensor | None:
         if k is None:
             # One of the two may itself hold a small, distant group. Its other rows then join.
             a, b = sorted((a, b), key=lambda k: -excess[k])
-            if excess[a] > price:
+            if 3 * excess[a] > price:
                 gain, (far, near), rest = cut(a)
                 if gain > MARGIN * _ward(rest, mass[b], (near - centers[b]).square().sum().cpu()):
                     share = float(rest / (rest + mass[b]))

@@ -60,7 +60,7 @@ def _ts(tags: str, cases: list[str]) -> tuple[pd.DataFrame, dict[str, Any]]:
     frame = pd.DataFrame(rows).rename(columns=lambda j: str(j + 1))
     if "@timestamps true" in tags:
         found = [
-            (i + 1, " ".join(time.split()), *[""] * j, value)
+            (i + 1, " ".join(time.split()), *[""] * j, value, *[None] * (len(row) - j - 1))
             for i, row in enumerate(rows)
             for j, channel in enumerate(row)
             for time, value in re.findall(_READING, channel)

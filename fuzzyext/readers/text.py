@@ -99,18 +99,21 @@ def _by_arrow(path: Path, skip: int, width: int, plan: Plan, text: Any, missing:
 
 
 def _by_pandas(path: Path, skip: int, width: int, plan: Plan, text: Any, missing: Any) -> Any:
+    words = text if plan.decimal else range(width + 1)
     with open_text(path, plan.encoding) as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # text among the numbers
         list(islice(file, skip))
-        return pd.read_csv(
+        frame = pd.read_csv(
             file,
             sep=plan.separator,
             quoting=csv.QUOTE_NONE if plan.quotes is False else csv.QUOTE_MINIMAL,
             names=(columns := range(width + 1)),
-            dtype=dict.fromkeys(text if plan.decimal else columns, "category"),
+            dtype=dict.fromkeys(words, str),  # as a category, 007 would become a number
             na_values={j: () if j in text else missing for j in columns},
             keep_default_na=False,
             decimal=plan.decimal or ".",
             skipinitialspace=True,
             skip_blank_lines=False,
-        ).copy()  # joins the columns into blocks, without which wide tables crawl
+        )
+    # The copy joins the columns into blocks, without which wide tables crawl.
+    return frame.astype({j: "category" for j in words if j in frame}).copy()

@@ -10,6 +10,7 @@ from fuzzyext.ops import fcm_distances
 from fuzzyext.spectral.graph import Graph
 from fuzzyext.spectral.neighbors import locally_whitened, own_neighbors
 from fuzzyext.spectral.partition import Partitioner
+from fuzzyext.threads import on_one_thread
 from fuzzyext.validity.silhouette import fixed_sample
 
 NEIGHBORS, STEPS, DECAY = 6, 30, 0.95
@@ -59,7 +60,7 @@ class Propagator:
         for _ in range(REWEIGHTINGS + 1):
             gram = x.T @ (weights * x)
             gram.diagonal().add_(RIDGE)
-            solved = torch.cholesky_solve((weights * x).T, torch.linalg.cholesky(gram))
+            solved = on_one_thread(torch.linalg.inv, gram) @ (weights * x).T
             coefficients, leverages = solved @ targets, (x * solved.T).sum(1, keepdim=True)
             left_out = (x @ coefficients - leverages * targets) / (1 - leverages)
             margins = left_out.amax(1, keepdim=True) - left_out.gather(1, labels[:, None])

@@ -154,3 +154,10 @@ def test_any_option_overrides_a_stored_one(file):
         file(CLEAN), like=settings, encoding="utf-8", na_values=[], fill_missing=False
     )
     assert later.ids == IDS and later.data.tolist() == VALUES
+
+
+@pytest.mark.parametrize("separator", [",", ", ", " "])
+def test_ids_that_look_like_numbers_stay_as_written(tmp_path, separator):
+    rows = [["id", "a", "b"], ["007", "1.5", "2.5"], ["07", "3.5", "1.5"], ["1.50", "0.5", "7.5"]]
+    (tmp_path / "a.txt").write_text("\n".join(map(separator.join, rows)))
+    assert list(read_vectors(tmp_path / "a.txt", id="id").ids) == ["007", "07", "1.50"]
