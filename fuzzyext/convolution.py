@@ -19,6 +19,12 @@ class Conv2d(nn.Conv2d):
     """:class:`torch.nn.Conv2d`, with the same parameters."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_cpu and x.ndim == 4 and self._overhangs(x):
+            rows, columns = map(int, self.padding)
+            x = nn.functional.pad(x, (columns, columns, rows, rows))
+            return torch.conv2d(
+                x, self.weight, self.bias, self.stride, 0, self.dilation, self.groups
+            )
         plain = self.groups == 1 and self.padding_mode == "zeros" and x.ndim == 4
         threaded = HAS_KERNELS and x.is_cpu and torch.get_num_threads() > 1
         training = torch.is_grad_enabled() and self.weight.requires_grad
@@ -27,6 +33,13 @@ class Conv2d(nn.Conv2d):
         bias = None if self.bias is None else self.bias.detach()
         y = self._conv_forward(x, self.weight.detach(), bias)
         return _ParameterGradients.apply(y, x.detach(), self.weight, self.bias, self)
+
+    def _overhangs(self, x: Tensor) -> bool:
+        """Whether some taps may meet only padding. In bfloat16, oneDNN leaves their gradient
+        unwritten, so such an input is padded beforehand."""
+        is_zero_padded = self.padding_mode == "zeros" and not isinstance(self.padding, str)
+        sides = zip(x.shape[2:], self.padding, strict=False)
+        return is_zero_padded and any(side <= int(pad) for side, pad in sides)
 
 
 class _ParameterGradients(torch.autograd.Function):

@@ -213,3 +213,14 @@ def test_no_fit_calls_a_routine_that_spins():
         fuzzyext.FCACC(3, **steps).fit(rng.random((400, 16)))
         fuzzyext.DAFC(3, **steps).fit(rng.random((40, 8, 8)))
     assert not spinners.found, "use on_one_thread, or fuzzyext.convolution.Conv2d"
+
+
+def test_taps_that_meet_only_padding_get_no_gradient():
+    layer = Conv2d(64, 128, 3, 2, 1).to(memory_format=torch.channels_last)
+    x = torch.ones(24, 64, 2, 1).contiguous(memory_format=torch.channels_last)
+    for size in range(1, 8):  # leave NaN in freed memory, where an unwritten gradient would lie
+        dirty = [torch.full((size * 20_000,), torch.nan) for _ in range(8)]
+        del dirty
+        with torch.autocast("cpu"):
+            y = layer(x)
+        assert (torch.autograd.grad(y.float().sum(), layer.weight)[0][..., ::2] == 0).all()
