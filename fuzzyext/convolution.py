@@ -4,7 +4,7 @@ For the gradient of the weights, oneDNN's threads spin for each other up to once
 that has no CPU then costs a time slice each time. Here each thread takes a part by itself.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +20,7 @@ class Conv2d(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         if x.is_cpu and x.ndim == 4 and self._overhangs(x):
-            rows, columns = map(int, self.padding)
+            rows, columns = cast(tuple[int, int], self.padding)
             x = nn.functional.pad(x, (columns, columns, rows, rows))
             return torch.conv2d(
                 x, self.weight, self.bias, self.stride, 0, self.dilation, self.groups
@@ -38,8 +38,8 @@ class Conv2d(nn.Conv2d):
         """Whether some taps may meet only padding. In bfloat16, oneDNN leaves their gradient
         unwritten, so such an input is padded beforehand."""
         is_zero_padded = self.padding_mode == "zeros" and not isinstance(self.padding, str)
-        sides = zip(x.shape[2:], self.padding, strict=False)
-        return is_zero_padded and any(side <= int(pad) for side, pad in sides)
+        sides = zip(x.shape[2:], cast(tuple[int, int], self.padding), strict=False)
+        return is_zero_padded and any(side <= pad for side, pad in sides)
 
 
 class _ParameterGradients(torch.autograd.Function):
