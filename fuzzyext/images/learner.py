@@ -16,6 +16,7 @@ from fuzzyext.images.precision import fast_precision
 from fuzzyext.images.sources import Source
 from fuzzyext.ops import nearest_neighbors, random_uniform
 from fuzzyext.spectral.partition import Partition
+from fuzzyext.threads import on_one_thread
 from fuzzyext.validity import valleys
 from fuzzyext.validity.silhouette import fixed_sample
 
@@ -119,7 +120,9 @@ class ImageLearner(Learner):
         codes = _with_ones(embedded.codes).cpu().double()
         gram = codes.T @ codes
         gram.diagonal().add_(RIDGE * len(codes))
-        regression = torch.linalg.solve(gram, codes.T @ partition.coordinates.double())
+        regression = on_one_thread(
+            torch.linalg.solve, gram, codes.T @ partition.coordinates.double()
+        )
         points, memberships = self._extended(embedded, memberships)
         neighbors, (closeness, labels) = _neighbors(points).cpu(), F.normalize(memberships).max(1)
         # Training on a doubtful label would only fix it in place. A known one is certain.
