@@ -61,7 +61,7 @@ def fits(X: Any, y: np.ndarray, device: torch.device, rivals: list[str]) -> Rows
         if name == "twins":
             runs[name] = use_twins()(runs["fuzzyext"])
         else:
-            peers.warm_up(name)
+            peers.PEERS[name](X[:20], 2, 0)  # aeon compiles for this type of array
             runs[name] = partial(peers.PEERS[name], X, k)
     for name, run in runs.items():
         seconds, labels = best_of(run)
