@@ -3,7 +3,7 @@
     python -m benchmarks.vectors [--mnist mnist | FILE.npz] [--sets iris digits ...]
 
 Every fit starts from a NumPy array and ends with labels. The other FCM libraries get the m that
-FuzzyCMeans chose, since they collapse at their own m = 2 on most of these sets; choosing it
+FuzzyCMeans chose for its centres, since they collapse at their own m = 2 on most of these sets; choosing it
 counts against FuzzyCMeans alone. All else is each library's default or documented setting.
 """
 
@@ -23,6 +23,8 @@ from benchmarks.peers import faiss_k_means
 from benchmarks.record import RESULTS
 from fuzzyext import FuzzyCMeans
 from fuzzyext.checks import resolve_device
+from fuzzyext.fcm import solver
+from fuzzyext.fcm.rows import Rows
 
 SEEDS = 9
 SECONDS_PER_FIGURE = 1.5  # no further seed is started after this long
@@ -112,7 +114,8 @@ def main():
     for name, make in sets.items():
         X, y = make()
         k = len(np.unique(y))
-        m = FuzzyCMeans(k, device=options.device, random_state=0).fit(X).m_
+        table = Rows(torch.tensor(X)).keep()
+        m = solver.converge(table, solver.start(table, k, "auto", None, 0), 300, solver.TOL).m
         problem = {"set": name, "n": len(X), "d": X.shape[1], "k": k, "m": m}
         for library, fit in fits.items():
             rows.append(problem | {"library": library} | measure(fit, X, y, k, m))
