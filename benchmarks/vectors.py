@@ -3,8 +3,9 @@
     python -m benchmarks.vectors [--mnist mnist | FILE.npz] [--sets iris digits ...]
 
 Every fit starts from a NumPy array and ends with labels. The other FCM libraries get the m that
-FuzzyCMeans chose for its centres, since they collapse at their own m = 2 on most of these sets; choosing it
-counts against FuzzyCMeans alone. All else is each library's default or documented setting.
+FuzzyCMeans chose for its centres, since they collapse at their own m = 2 on most of these sets;
+choosing it counts against FuzzyCMeans alone. All else is each library's default or documented
+setting.
 """
 
 import argparse
