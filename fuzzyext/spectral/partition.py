@@ -26,6 +26,7 @@ from fuzzyext.validity.valleys import has_groups
 
 ROUNDING = 1e-4  # between the embeddings of equal samples, which have about unit length
 AXES = 32
+SIDE_SHARE = 0.1
 PLAINLY_APART = 1.0  # components with this separation need no comparison with k-means
 CLUMP = 15  # fewer points than this clump together by chance along a curve
 FAINT = 0.1  # a weight that ranks the members of separate groups, and cannot regroup them
@@ -108,7 +109,7 @@ class Partitioner:
             judged[k] = Judged(spectrum.score(k, labels), labels[self.places])
         best = max(judged, key=lambda k: judged[k].score)
         own = components.clearest(self.points, self.neighbors, candidates)
-        if own is not None:
+        if own is not None and not self._is_side_group(own):
             k = int(own.max()) + 1
             if k >= best or not self._has_groups_within(own, judged[best].labels[self.rows]):
                 judged[k] = Judged(judged[best].score + 1, own[self.places], True)
@@ -120,6 +121,14 @@ class Partitioner:
         links = [int((x[self.neighbors.indices] != x[:, None]).sum()) for x in (labels, other)]
         apart = [components.separation(self.points, self.neighbors, x) for x in (labels, other)]
         return apart[0] > apart[1] and links[0] < 2 * links[1]
+
+    def _is_side_group(self, labels: Tensor) -> bool:
+        """Whether ``labels`` only set a few points aside that are not plainly apart. That says
+        nothing about all the others."""
+        sizes = labels.bincount()
+        if len(sizes) > 2 or sizes.min() > SIDE_SHARE * len(labels):
+            return False
+        return components.separation(self.points, self.neighbors, labels) < PLAINLY_APART
 
     def _has_groups_within(self, coarse: Tensor, fine: Tensor) -> bool:
         parts = ((coarse == k).nonzero()[:, 0] for k in coarse.unique())

@@ -43,3 +43,11 @@ def test_landmarks_are_means_of_ten_or_more_members_of_one_cluster():
     totals = torch.zeros(3, 16).index_add_(0, found.labels, found.points * found.sizes[:, None])
     torch.testing.assert_close(totals / labels.bincount()[:, None], found.centers)
     assert found.memberships(points, 1.3).argmax(1).equal(labels)
+
+
+@pytest.mark.parametrize(("gap", "is_aside"), [(0.9, True), (1.5, False)])
+def test_one_small_group_decides_k_only_if_it_is_plainly_apart(gap, is_aside):
+    line = torch.linspace(0, 3, 200)  # its points are 1 apart on average
+    beside = 3 + gap + torch.linspace(0, 0.01, 8)
+    points = F.pad(torch.cat([line, beside])[:, None], (0, 15)) + blobs([208], 0.002)[0]
+    assert Partitioner(points, 0)._judge(CANDIDATES)[2].is_separate != is_aside
