@@ -27,7 +27,7 @@ from fuzzyext.columns import Column, stack
 from fuzzyext.fcm.ranks import Ranks
 from fuzzyext.fcm.starts import kmeans
 from fuzzyext.modelfile import models
-from fuzzyext.readers.samples import Samples
+from fuzzyext.readers.samples import data_of
 from fuzzyext.spectral.partition import Partitioner
 from fuzzyext.steering.known import MOST_USED, Known, read_known
 from fuzzyext.steering.suggestion import suggestions
@@ -265,7 +265,7 @@ class FuzzyClusterer(
 
     def _plain(self, X: Any) -> Any:
         """New samples in a form that ``_prepare`` takes."""
-        return unwrapped(X)
+        return data_of(X)
 
     def _as_embedding(self, points: Tensor) -> Tensor:
         """The points in a space where they have about unit length."""
@@ -340,11 +340,6 @@ class FuzzyClusterer(
         for points in chunks:
             memberships, scores = clusters.assess(points, self.m_)
             yield _finite(memberships), scores.cpu().numpy()
-
-
-def unwrapped(X: Any) -> Any:
-    """The data of a reader's samples. Other input is returned as it is."""
-    return X.data if isinstance(X, Samples) else X
 
 
 def bounded_rows(n_samples: int, size: int, seed: int, known: Known | None) -> np.ndarray:

@@ -15,7 +15,7 @@ from torch import Tensor
 from typing_extensions import Self
 
 from fuzzyext import checks
-from fuzzyext.base import FuzzyClusterer, Labelled, bounded_rows, own_modes, unwrapped
+from fuzzyext.base import FuzzyClusterer, Labelled, bounded_rows, own_modes
 from fuzzyext.checkpoint import Checkpoint
 from fuzzyext.columns import stack
 from fuzzyext.deep.clustering import Clustering
@@ -23,6 +23,7 @@ from fuzzyext.deep.learner import Embedded, Learner
 from fuzzyext.deep.loop import Loop, no_history
 from fuzzyext.fcm.centers import Centers
 from fuzzyext.progress import progress_bar
+from fuzzyext.readers.samples import data_of
 from fuzzyext.records import moved
 from fuzzyext.spectral.landmarks import Landmarks
 from fuzzyext.spectral.neighbor_map import NeighborMap
@@ -116,7 +117,7 @@ class DeepClusterer(FuzzyClusterer):
 
     def _training_data(self, X: Any) -> Any:
         """The same for the input of ``fit``. A reader's samples hold more than their data."""
-        return self._read(unwrapped(X))
+        return self._read(data_of(X))
 
     def _learner(
         self, data: Any, rows: np.ndarray, candidates: list[int], seed: int, device: torch.device

@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-import fuzzyext
 from fuzzyext import categories
 from fuzzyext.explain import breakdowns, words
 from fuzzyext.explain.contrasts import Contrasts, Phrase
 from fuzzyext.explain.flags import flags
 from fuzzyext.explain.members import most_typical
 from fuzzyext.explain.numbers import deviation, median, percent, quantiles, standardised
-from fuzzyext.explain.samples import data_of, n_channels_of, pixels_of, series_of, take_rows
+from fuzzyext.explain.samples import n_channels_of, pixels_of, series_of, take_rows
 from fuzzyext.explain.steps import Steps, steps_of
+from fuzzyext.modelfile.models import kind_of
 from fuzzyext.readers import Samples
+from fuzzyext.readers.samples import data_of
 from fuzzyext.validity.stability import Structure, sampled_rows
 
 BANDS = {"p10": 0.1, "p25": 0.25, "p75": 0.75, "p90": 0.9}
@@ -67,12 +68,10 @@ class Explanation:
         features: Any = None,
         is_training: bool = False,
     ) -> None:
-        classes = [kind.__name__ for kind in type(model).__mro__]
-        kinds = [kind for kind, name in fuzzyext.ESTIMATORS.items() if name in classes]
-        if not kinds:
-            raise TypeError(f"model must be an estimator of fuzzyext; got {classes[0]}")
-        is_table = kinds[0] == "images" and getattr(data_of(X), "ndim", 0) == 2
-        self.model, self.kind, self.known = model, "vectors" if is_table else kinds[0], known
+        if not (kind := kind_of(model)):
+            raise TypeError(f"model must be an estimator of fuzzyext; got {type(model).__name__}")
+        is_table = kind == "images" and getattr(data_of(X), "ndim", 0) == 2
+        self.model, self.kind, self.known = model, "vectors" if is_table else kind, known
         X, self.samples = _as_samples(model, self.kind, X)
         self.named = breakdowns.named_columns(self.samples, by)
         self.asked_for = [*map(str, self.named), self.samples.plan.label or "label"]

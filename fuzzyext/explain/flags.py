@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fuzzyext.explain.samples import data_of, series_of
+from fuzzyext.explain.samples import series_of
+from fuzzyext.readers.samples import data_of
 
 SPARSE_SHARE = 0.25
 FEWEST_READINGS = 3

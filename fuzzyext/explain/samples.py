@@ -6,11 +6,6 @@ from typing import Any
 import numpy as np
 
 from fuzzyext import axes, shades
-from fuzzyext.readers import Samples
-
-
-def data_of(X: Any) -> Any:
-    return X.data if isinstance(X, Samples) else X
 
 
 def n_channels_of(model: Any) -> int | None:

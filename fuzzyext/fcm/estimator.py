@@ -18,7 +18,7 @@ from tqdm import tqdm
 from typing_extensions import Self
 
 from fuzzyext import categories, checks
-from fuzzyext.base import FuzzyClusterer, Labelled, bounded_rows, unwrapped
+from fuzzyext.base import FuzzyClusterer, Labelled, bounded_rows
 from fuzzyext.columns import stack
 from fuzzyext.fcm import choose, solver, tables
 from fuzzyext.fcm.centers import Centers, real_groups
@@ -31,6 +31,7 @@ from fuzzyext.fcm.tables import Table
 from fuzzyext.fcm.wild import wild_rows
 from fuzzyext.ops import fcm_distances, fcm_memberships
 from fuzzyext.readers import Samples
+from fuzzyext.readers.samples import data_of
 from fuzzyext.steering.known import Known, read_known
 from fuzzyext.steering.propagation import kernel_features
 from fuzzyext.steering.tables import guided_centers
@@ -220,7 +221,7 @@ class FuzzyCMeans(FuzzyClusterer):
             )
         if self.categories_ and isinstance(X, pd.DataFrame):
             return categories.encoded(X, self.categories_)
-        return unwrapped(X)
+        return data_of(X)
 
     def _prepare(self, X: Any) -> Rows:
         if hasattr(X, "columns"):  # wrong names explain more than the NaN they may bring
@@ -358,7 +359,7 @@ class FuzzyCMeans(FuzzyClusterer):
         if names := categories.text_columns(X):
             found = categories.find_categories(X, names)
             X = categories.encoded(X, found)
-        X = unwrapped(X)
+        X = data_of(X)
         table = tables.check_table(X, allow_empty=self.distributed)
         blank = self._draft()
         validate_data(blank, X if hasattr(X, "columns") else table.values, skip_check_array=True)

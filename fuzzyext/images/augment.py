@@ -26,7 +26,7 @@ class Augmenter:
         self, photos: bool, height: int, width: int, device: torch.device, small: bool = False
     ) -> None:
         if small:
-            height, width = (max(-(-side // 2), 4) for side in (height, width))
+            height, width = small_size(height, width)
         self.photos, self.size = photos or small, (height, width)
         self.areas = (0.15, 0.6) if small else (0.2, 1.0)
         y, x = (torch.linspace(1 / n - 1, 1 - 1 / n, n) for n in (height, width))
@@ -83,6 +83,11 @@ def _affine_maps(draws: Tensor) -> Tensor:
     cos, sin = zoom * (0.2 * angle).cos(), zoom * (0.2 * angle).sin()
     entries = [cos * stretch, 0.2 * shear - sin, 0.14 * right, sin, cos / stretch, 0.14 * down]
     return torch.stack(entries, 1).view(-1, 2, 3)
+
+
+def small_size(height: int, width: int) -> tuple[int, int]:
+    """That of a small crop: half of each side."""
+    return max(-(-height // 2), 4), max(-(-width // 2), 4)
 
 
 def _crops(draws: Tensor, least: float, most: float) -> Tensor:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fuzzyext.deep.projection import Features, Projection, plain_part
+from fuzzyext.images.augment import small_size
 from fuzzyext.images.networks import Network
 from fuzzyext.images.precision import in_full_batches
 from fuzzyext.images.sources import Source
@@ -65,7 +66,7 @@ def encode(network: Network, samples: Tensor) -> Features:
 
 def _corners(x: Tensor) -> Tensor:
     """Crops [4B, C, H / 2, W / 2] of half the area, from each corner. Two are mirrored."""
-    height, width = (max(-(-side // 2), 4) for side in x.shape[2:])
+    height, width = small_size(*x.shape[2:])
     x = F.interpolate(x, (height * 3 // 2, width * 3 // 2), mode="bilinear")
     top, bottom = x[:, :, :height], x[:, :, -height:]
     return torch.cat([half[..., :width] for half in (top, top.flip(3), bottom, bottom.flip(3))])

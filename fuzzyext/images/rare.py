@@ -12,6 +12,7 @@ from fuzzyext.deep.clustering import Clustering
 from fuzzyext.ops import fcm_centers
 from fuzzyext.spectral.components import components
 from fuzzyext.spectral.partition import FAINT, Partition, Partitioner
+from fuzzyext.validity.pairs import pair_counts
 from fuzzyext.validity.silhouette import fixed_sample
 from fuzzyext.validity.valleys import has_groups
 
@@ -55,6 +56,5 @@ def _islands(partitioner: Partitioner, n_clusters: int) -> Tensor | None:
 
 def _links(partitioner: Partitioner, labels: Tensor) -> Tensor:
     """For each group, the share of its members' neighbours that lie in each group."""
-    count = int(labels.max()) + 1
-    pairs = (labels[:, None] * count + labels[partitioner.neighbors.indices]).flatten()
-    return F.normalize(pairs.bincount(minlength=count**2).view(count, -1).float(), p=1)
+    ends = labels[partitioner.neighbors.indices]
+    return F.normalize(pair_counts(labels[:, None], ends, int(labels.max()) + 1).float(), p=1)

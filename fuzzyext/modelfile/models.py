@@ -67,8 +67,7 @@ def load(path: str | os.PathLike[str], *, device: Any = None, backbone: Any = No
 def save(model: Any, path: str | os.PathLike[str], metadata: Any, results: bool) -> None:
     """Settings that are code or a local path become their default, and so do given centres unless
     ``results`` is set: they are often training rows."""
-    names = [k.__name__ for k in type(model).__mro__ if k.__name__ in fuzzyext.ESTIMATORS.values()]
-    if not names:
+    if not (kind := kind_of(model)):
         raise TypeError(f"only fuzzyext's estimators can be saved; got {type(model).__name__}")
     settings = model.get_params(deep=False)
     left_out = [
@@ -85,13 +84,19 @@ def save(model: Any, path: str | os.PathLike[str], metadata: Any, results: bool)
         if name in vars(model) and (results or not records.has_row_per_sample(hint))
     }
     tree = {
-        "estimator": names[0],
+        "estimator": fuzzyext.ESTIMATORS[kind],
         "settings": {name: value for name, value in settings.items() if name not in left_out},
         "left_out": left_out,
         "fitted": fitted
         | {"metadata_": fitted.get("metadata_", {}) if metadata is None else metadata},
     }
     container.write(path, tree)
+
+
+def kind_of(model: Any) -> str | None:
+    """The key in ``fuzzyext.ESTIMATORS`` of the estimator that this is, or extends."""
+    classes = [parent.__name__ for parent in type(model).__mro__]
+    return next((kind for kind, name in fuzzyext.ESTIMATORS.items() if name in classes), None)
 
 
 def attributes(kind: type) -> dict[str, Any]:

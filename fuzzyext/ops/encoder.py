@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fuzzyext.backend import HAS_KERNELS, with_twin
-from fuzzyext.ops.guards import refuse_tangents, require_one_device
+from fuzzyext.ops.guards import refuse_second_derivative, refuse_tangents, require_one_device
 from fuzzyext.reference import encoder as reference
 
 
@@ -93,8 +93,7 @@ def _setup(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> Non
 
 
 def _backward(ctx: Any, grad: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
-    if torch.is_grad_enabled():
-        raise RuntimeError("dilated_blocks has no second derivative: use fuzzyext.reference")
+    refuse_second_derivative("dilated_blocks")
     op = torch.ops.fuzzyext.dilated_blocks_backward.default
     return *op(grad, *ctx.saved_tensors, *ctx.options), None, None, None, None
 

@@ -1,7 +1,8 @@
-"""Refuses the two mistakes that torch lets through to a custom op with no error."""
+"""Refuses the mistakes that torch lets through to a custom op with no error."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
@@ -13,6 +14,12 @@ def refuse_tangents(*inputs: Any) -> None:
             raise RuntimeError(
                 "fuzzyext's kernels have no forward-mode derivative: use fuzzyext.reference"
             )
+
+
+def refuse_second_derivative(name: str) -> None:
+    """For a backward pass whose own gradient would be missing."""
+    if torch.is_grad_enabled():
+        raise RuntimeError(f"{name} has no second derivative: use fuzzyext.reference")
 
 
 def require_one_device(*inputs: Any) -> None:

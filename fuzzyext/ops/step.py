@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fuzzyext.backend import HAS_KERNELS, with_twin
-from fuzzyext.ops.guards import refuse_tangents, require_one_device
+from fuzzyext.ops.guards import refuse_second_derivative, refuse_tangents, require_one_device
 from fuzzyext.reference import step as reference
 from fuzzyext.reference.step import Projection, Views
 
@@ -87,11 +87,6 @@ def clustering_loss(
     return torch.ops.fuzzyext.clustering_loss.default(x, *constants)[0]
 
 
-def _refuse_second_derivative(name: str) -> None:
-    if torch.is_grad_enabled():
-        raise RuntimeError(f"{name} has no second derivative: use fuzzyext.reference")
-
-
 def _save_crops(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     ctx.steps, ctx.shapes = inputs[0].shape[1], [x.shape for x in output[:2]]
     ctx.set_materialize_grads(False)
@@ -99,7 +94,7 @@ def _save_crops(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -
 
 
 def _crops_backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-    _refuse_second_derivative("crop_and_pool")
+    refuse_second_derivative("crop_and_pool")
     places, starts, lengths = ctx.saved_tensors
     given = (
         places.new_zeros(shape, dtype=torch.float32) if grad is None else grad
@@ -116,7 +111,7 @@ def _save_gradients(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Ten
 
 
 def _loss_backward(ctx: Any, upstream: Tensor, _: None) -> tuple[Tensor | None, ...]:
-    _refuse_second_derivative("clustering_loss")
+    refuse_second_derivative("clustering_loss")
     return ctx.saved_tensors[0] * upstream[:, None], *(None,) * 6
 
 

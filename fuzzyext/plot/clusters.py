@@ -8,11 +8,12 @@ import numpy as np
 from fuzzyext.explain import Explanation, members
 from fuzzyext.explain.layouts import cluster_color, contact_sheet
 from fuzzyext.explain.numbers import short_number, standardised
-from fuzzyext.explain.samples import data_of, images_of, n_channels_of, series_of, take_rows
+from fuzzyext.explain.samples import images_of, n_channels_of, series_of, take_rows
 from fuzzyext.explain.steps import steps_of
 from fuzzyext.plot.samples import results_of
 from fuzzyext.plot.style import grid_of_axes, plain_axes
 from fuzzyext.readers import Samples
+from fuzzyext.readers.samples import data_of
 
 
 def most_typical(model: Any, cluster: int, n: int = 8, X: Any = None) -> np.ndarray:

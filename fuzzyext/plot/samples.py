@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fuzzyext.base import Labelled
-from fuzzyext.explain.samples import data_of, images_of, take_rows
+from fuzzyext.explain.samples import images_of, take_rows
+from fuzzyext.readers.samples import data_of
 from fuzzyext.validity.stability import sampled_rows
 
 __all__ = ["clustered_points", "images_of", "results_of"]

@@ -118,3 +118,8 @@ def listed(names: Iterable[object], most: int = 6) -> str:
     quoted = [f"`{name}`" for name in names]
     more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more
+
+
+def data_of(X: Any) -> Any:
+    """The data of a reader's samples. Other input is returned as it is."""
+    return X.data if isinstance(X, Samples) else X

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -37,9 +37,6 @@ class Embedder:
         self.encoder = SeriesEncoder(scaling, None, {}, 0, None)
         self.parts: dict[str, Part] | None = None
         self.offsets: Features = {}
-
-    def batches(self) -> Iterator[Scaled]:
-        return (self.encoder.scaling(batch, self.device) for batch in self.data.batches(self.rows))
 
     def with_fixed_parts(
         self, use_filters: bool, aligned: bool | str, candidates: list[int], seed: int
@@ -93,7 +90,8 @@ class Embedder:
         # Filled in place: small results kept between the batches' large buffers would pin the heap.
         collected: Features = {}
         start = 0
-        for scaled in self.batches():
+        for batch in self.data.batches(self.rows):
+            scaled = self.encoder.scaling(batch, self.device)
             for name, part in extract(scaled).items():
                 if not start:
                     collected[name] = part.new_empty(len(self.rows), part.shape[1])

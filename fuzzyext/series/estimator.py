@@ -11,11 +11,11 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor
 
-from fuzzyext.base import unwrapped
 from fuzzyext.deep.clustering import PLAIN_M, Clustering
 from fuzzyext.deep.estimator import DeepClusterer
 from fuzzyext.deep.learner import Embedded
 from fuzzyext.deep.loop import Progress
+from fuzzyext.readers.samples import data_of
 from fuzzyext.series import alignment
 from fuzzyext.series.data import Series
 from fuzzyext.series.embedder import Embedder
@@ -36,7 +36,7 @@ class FCACC(DeepClusterer):
     cluster then guide further training.
 
     Series are an array [N, T] or [N, C, T], a list of arrays [T_i] or [C, T_i], a DataFrame with
-    one in each row, or a reader's ``Samples``. NaN marks a missing value, which is interpolated,
+    one in each row, or a reader's ``Samples``. NaN marks a missing value, which is filled in,
     and trailing NaN is padding.
 
     Parameters
@@ -207,7 +207,7 @@ class FCACC(DeepClusterer):
         return tags
 
     def _training_data(self, X: Any) -> Series:
-        return Series(unwrapped(X), has_clock=alignment.shows_clock(X))
+        return Series(data_of(X), has_clock=alignment.shows_clock(X))
 
     def _prepare(self, X: Any) -> Series:
         fitted = len(self.encoder_.scaling.center)

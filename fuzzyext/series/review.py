@@ -9,6 +9,7 @@ from fuzzyext.series.data import Batch
 from fuzzyext.series.profiles import profile
 from fuzzyext.series.scaling import moments
 from fuzzyext.spectral.neighbors import own_neighbors
+from fuzzyext.validity.pairs import pair_counts
 
 WIDE_LEVELS = 1.0  # their spread, in typical sizes
 WIDE_SIZES = 0.4  # the spread of their logarithm
@@ -32,8 +33,8 @@ def warn_if_scale_decides(batch: Batch, labels: Tensor) -> None:
 
     def agreement(points: Tensor) -> Tensor:
         """For each two clusters, [K, K]."""
-        nearest, k = own_neighbors(points, 1).indices[:, 0], len(counts)
-        links = (labels * k + labels[nearest]).bincount(minlength=k * k).view(k, k)
+        nearest = own_neighbors(points, 1).indices[:, 0]
+        links = pair_counts(labels, labels[nearest], len(counts))
         across, within = links + links.T, links.diagonal() + links.diagonal()[:, None]
         by_chance = 2 * counts * counts[:, None] / (counts + counts[:, None]).square()
         return 1 - across / (across + within) / by_chance

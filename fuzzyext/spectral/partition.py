@@ -98,7 +98,7 @@ class Partitioner:
         """Of one graph for these values of K, in rising order and below the number of points."""
         n_clusters = candidates[0] if len(candidates) == 1 else CHOICE_CLUSTERS
         neighbors = self._whitened_neighbors.first(neighbor_count(len(self.points), n_clusters))
-        return Spectrum(self._whitened, neighbors, candidates[-1], self.seed)
+        return Spectrum(self.whitened, neighbors, candidates[-1], self.seed)
 
     def _judge(self, candidates: list[int]) -> dict[int, Judged]:
         """Connected components that lie apart score 1 more than the best other partition, unless
@@ -140,14 +140,14 @@ class Partitioner:
         return torch.cat([spectrum.coordinates(k), self._principal_components], 1)
 
     @functools.cached_property
-    def _whitened(self) -> Tensor:
+    def whitened(self) -> Tensor:
         return locally_whitened(self.points, self.neighbors)
 
     @functools.cached_property
     def _whitened_neighbors(self) -> Neighbors:
-        return own_neighbors(self._whitened, MAX_NEIGHBORS, self.device)
+        return own_neighbors(self.whitened, MAX_NEIGHBORS, self.device)
 
     @functools.cached_property
     def _principal_components(self) -> Tensor:
-        centered = self._whitened - self._whitened.mean(0)
+        centered = self.whitened - self.whitened.mean(0)
         return F.normalize(centered @ principal_axes(centered, AXES))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fuzzyext.ops import fcm_distances
 from fuzzyext.spectral.graph import Graph
-from fuzzyext.spectral.neighbors import locally_whitened, own_neighbors
+from fuzzyext.spectral.neighbors import own_neighbors
 from fuzzyext.spectral.partition import Partitioner
 from fuzzyext.threads import on_one_thread
 from fuzzyext.validity.silhouette import fixed_sample
@@ -27,7 +27,7 @@ class Propagator:
     def __init__(self, partitioner: Partitioner) -> None:
         self.places, self.points, self.graph = partitioner.places, partitioner.points, None
         if len(self.points) > 1:
-            self.points = locally_whitened(self.points, partitioner.neighbors)
+            self.points = partitioner.whitened
             self.graph = Graph(own_neighbors(self.points, NEIGHBORS, partitioner.device))
 
     def smoothed(self, values: Tensor, steps: int) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fuzzyext.validity.copies import items, unrounded
+from fuzzyext.validity.pairs import pair_counts
 from fuzzyext.validity.valleys import valleys
 
 # Labels for points [n, D], from K and a seed.
@@ -72,8 +73,7 @@ def stability(
         kept = torch.cat([rows[: math.ceil(KEPT_SHARE * len(rows))] for rows in shuffled])
         kept = kept[torch.randperm(len(kept), generator=generator)]
         found = partition(points[kept], len(members), seed)
-        both = (labels[kept] * n_clusters + found).bincount(minlength=n_clusters**2)
-        both = both.view(n_clusters, n_clusters)
+        both = pair_counts(labels[kept], found, n_clusters)
         either = both.sum(1, keepdim=True) + both.sum(0) - both
         total += (both / either.clamp(min=1)).amax(1)
     return (total / RESAMPLES).double().numpy()

@@ -12,6 +12,11 @@ def quick(n_clusters, **settings):
     )
 
 
+def fast(n_clusters, **settings):
+    """An FCACC that trains nothing."""
+    return FCACC(n_clusters, **{"preset": "fast", "random_state": 0} | settings)
+
+
 def waves(sizes=(20, 20, 20), steps=64, noise=0.2, seed=0):
     """Sine waves at a random phase, with one frequency for each group."""
     rng = np.random.default_rng(seed)

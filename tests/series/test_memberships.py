@@ -3,14 +3,9 @@
 import numpy as np
 import pytest
 
-from fuzzyext import FCACC
 from fuzzyext.deep import estimator
 from fuzzyext.report.findings import between_clusters
-from tests.series.samples import days, quick, sines
-
-
-def fast(n_clusters, **settings):
-    return FCACC(n_clusters, **{"preset": "fast", "random_state": 0} | settings)
+from tests.series.samples import days, fast, quick, sines
 
 
 def mixes(share, count):

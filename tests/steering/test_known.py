@@ -10,10 +10,10 @@ import torch
 from sklearn.metrics import adjusted_rand_score
 
 import fuzzyext
-from fuzzyext import FCACC, FuzzyCMeans
+from fuzzyext import FuzzyCMeans
 from fuzzyext.series.encoder import SeriesEncoder
 from tests.images import data as images
-from tests.series.samples import quick, templates, waves
+from tests.series.samples import fast, quick, templates, waves
 
 
 def corners(size=40):
@@ -21,10 +21,6 @@ def corners(size=40):
     y = np.repeat(np.arange(4), size)
     centers = np.array([[0, 0], [0, 8], [14, 0], [14, 8]])
     return centers[y] + np.random.default_rng(0).normal(size=(len(y), 2)), y
-
-
-def fast(n_clusters):
-    return FCACC(n_clusters, preset="fast", random_state=0)
 
 
 def table(n_clusters):

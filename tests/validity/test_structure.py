@@ -3,17 +3,13 @@
 import numpy as np
 import pytest
 
-from fuzzyext import FCACC, FuzzyCMeans
+from fuzzyext import FuzzyCMeans
 from tests.fcm.data import blobs
-from tests.series.samples import sines
+from tests.series.samples import fast, sines
 
 
 def estimators(n_clusters, seed=0):
-    return [FuzzyCMeans(n_clusters, random_state=seed), fast(n_clusters, seed)]
-
-
-def fast(n_clusters, seed=0):
-    return FCACC(n_clusters, preset="fast", random_state=seed)
+    return [FuzzyCMeans(n_clusters, random_state=seed), fast(n_clusters, random_state=seed)]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +30,7 @@ def test_series_of_noise_get_the_smallest_k():
 @pytest.mark.parametrize("seed", range(3))
 def test_thirty_waves_are_clear_whatever_the_seed(seed):
     X, _ = sines([10, 20, 40], 10, seed=seed)
-    verdict = fast(3, seed).fit(X).structure(X)
+    verdict = fast(3, random_state=seed).fit(X).structure(X)
     assert verdict.is_clear and verdict.stability.min() > 0.9
 
 
